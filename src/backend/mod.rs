@@ -1,0 +1,136 @@
+//! Ordered, transactional tables of bytes. Nothing above this module knows which database is in use.
+
+use std::path::Path;
+
+use crate::Result;
+
+/// The version of the stored layout: tables, keys and rows.
+pub(crate) const FORMAT: u32 = 1;
+
+/// Bytes at the start of every key that name its partition.
+pub(crate) const PARTITION_LEN: usize = 16;
+
+/// A row's key. All keys of one table have the same length.
+pub(crate) type Key = smallvec::SmallVec<[u8; 40]>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Table {
+    /// Each partition's name and number of conversations.
+    Partitions,
+    /// Each conversation's list entry.
+    Conversations,
+    /// The head of each v1 record that was kept after its conversion.
+    Originals,
+    /// Ids, links and digests of nodes.
+    Tree,
+    /// State entries and messages of nodes.
+    Exchanges,
+    /// Values stored once per partition.
+    Shared,
+    /// How many conversations use each shared value.
+    Counts,
+    /// What was deleted.
+    Tombstones,
+}
+
+impl Table {
+    pub(crate) const ALL: [Self; 8] = [
+        Self::Partitions,
+        Self::Conversations,
+        Self::Originals,
+        Self::Tree,
+        Self::Exchanges,
+        Self::Shared,
+        Self::Counts,
+        Self::Tombstones,
+    ];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Partitions => "partitions",
+            Self::Conversations => "conversations",
+            Self::Originals => "originals",
+            Self::Tree => "tree",
+            Self::Exchanges => "exchanges",
+            Self::Shared => "shared",
+            Self::Counts => "counts",
+            Self::Tombstones => "tombstones",
+        }
+    }
+
+    pub(crate) fn key_len(self) -> usize {
+        match self {
+            Self::Partitions => 16,
+            Self::Conversations | Self::Originals | Self::Tombstones => 32,
+            Self::Tree | Self::Exchanges | Self::Shared | Self::Counts => 36,
+        }
+    }
+}
+
+/// Receives the position of a key in the request, and its value.
+pub(crate) type Found<'a> = &'a mut dyn FnMut(usize, &[u8]) -> Result<()>;
+
+/// Receives a key and its value.
+pub(crate) type Visit<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> Result<()>;
+
+/// One consistent state of the tables. Each call is at most one round trip, and its callback must not
+/// use the transaction.
+pub(crate) trait Read {
+    /// Visits those of `keys` that exist, in the order asked.
+    fn get(&self, table: Table, keys: &[Key], found: Found<'_>) -> Result<()>;
+
+    /// Visits the rows whose keys start with `prefix`, in key order. The prefix is empty, for the whole
+    /// table, or starts with a whole partition.
+    fn scan(&self, table: Table, prefix: &[u8], visit: Visit<'_>) -> Result<()>;
+}
+
+/// A transaction that reads its own writes.
+pub(crate) trait Write: Read {
+    /// Keeps other writers out of a partition until the transaction ends. A job calls this before it
+    /// reads or writes there, and may call it again.
+    fn lock(&self, partition: &[u8; PARTITION_LEN]) -> Result<()>;
+
+    fn put(&self, table: Table, key: &[u8], value: &[u8]) -> Result<()>;
+
+    fn delete(&self, table: Table, key: &[u8]) -> Result<()>;
+}
+
+/// What [`Store::compact`](crate::Store::compact) did.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Compaction {
+    /// The store's size before.
+    pub bytes_before: u64,
+    /// The store's size after.
+    pub bytes_after: u64,
+    /// Whether the file was rewritten, which leaves no trace of deleted content. That needs sole access.
+    pub erased: bool,
+}
+
+pub(crate) trait Backend: Send + Sync {
+    /// Runs `job` on the latest commit. It may run more than once.
+    fn read(&self, job: &mut dyn FnMut(&dyn Read) -> Result<()>) -> Result<()>;
+
+    /// Runs `job`, and returns once what it wrote and all that it saw is synced. If it fails, none of its
+    /// writes land; if it writes nothing, nothing is written. It may run more than once, and only its
+    /// last run counts.
+    fn write(&self, job: &mut dyn FnMut(&dyn Write) -> Result<()>) -> Result<()>;
+
+    /// Returns free space to the file system.
+    fn compact(&self) -> Result<Compaction>;
+
+    /// Checks the database's own structure, and returns what is wrong with it.
+    fn check(&self) -> Result<Vec<String>>;
+
+    /// Bytes that the store takes on disk.
+    fn size(&self) -> Result<u64>;
+
+    /// Lets go of the file or the connections. Later calls fail with `Error::Closed`.
+    fn close(&self) -> Result<()>;
+}
+
+/// Opens the store at a path or a `postgresql://` URL. Without `create`, it must exist.
+pub(crate) fn open(location: &Path, create: bool) -> Result<Box<dyn Backend>> {
+    let _ = create;
+    Err(crate::Error::StoreNotFound { location: location.display().to_string() })
+}

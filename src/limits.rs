@@ -1,0 +1,16 @@
+//! The largest input that is accepted. Past a limit, a call fails with [`Error::TooLarge`].
+
+use crate::{Error, Result};
+
+/// Levels of nesting in one JSON text, a whole record included.
+pub const NESTING: usize = 512;
+
+/// Bytes of JSON in one node (its messages and state together), or in a record's own fields.
+pub const NODE_BYTES: usize = 256 << 20;
+
+/// Bytes of JSON in one record, and in any other JSON text.
+pub const RECORD_BYTES: usize = 2 << 30;
+
+pub(crate) fn check(what: &'static str, size: usize, limit: usize) -> Result<()> {
+    if size > limit { Err(Error::TooLarge { what, limit }) } else { Ok(()) }
+}

@@ -32,7 +32,9 @@ pub enum Error {
     BrokenTree { node: String, reason: String },
 
     /// A v1 record was saved over a v2 one.
-    #[error("conversation {id:?} is stored as v2, so a v1 copy cannot be saved over it; use replace or downgrade")]
+    #[error(
+        "conversation {id:?} is stored as v2, so a v1 copy cannot be saved over it; use replace or downgrade"
+    )]
     V1OverV2 { id: String },
 
     /// The partition has no such conversation.
@@ -72,7 +74,9 @@ pub enum Error {
     NewerFormat { found: u32, supported: u32 },
 
     /// Stored bytes failed a check.
-    #[error("the store is damaged: {reason}; run `turntree verify`, and rescue the rest with `turntree copy`")]
+    #[error(
+        "the store is damaged: {reason}; run `turntree verify`, and rescue the rest with `turntree copy`"
+    )]
     Corrupt { reason: String },
 
     /// The file system failed.

@@ -3,7 +3,17 @@
 
 mod backend;
 mod error;
+mod fold;
+pub mod json;
 pub mod limits;
+mod model;
 
 pub use backend::Compaction;
 pub use error::{Error, Result};
+pub use fold::State;
+pub use json::{Json, Text};
+pub use model::{
+    AnyRecord, Checkpoint, Content, Exchange, Header, ListEntry, Message, Mode, NewExchange, Node,
+    NodeContent, NodeId, NodeRef, Partition, Parts, Record, RecordV1, Schema, Side, StateEntry, Status,
+    Timestamp, TitleSource, new_conversation_id,
+};

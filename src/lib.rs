@@ -9,6 +9,9 @@ pub mod limits;
 mod model;
 
 pub use backend::Compaction;
+#[cfg(feature = "faults")]
+#[doc(hidden)]
+pub use backend::faults;
 pub use error::{Error, Result};
 pub use fold::State;
 pub use json::{Json, Text};

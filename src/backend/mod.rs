@@ -1,8 +1,17 @@
 //! Ordered, transactional tables of bytes. Nothing above this module knows which database is in use.
 
+#[cfg(test)]
+mod contract;
+mod file;
+mod fork;
+
+use std::borrow::Cow;
 use std::path::Path;
 
-use crate::Result;
+pub(crate) use self::file::backup;
+#[cfg(feature = "faults")]
+pub use self::file::faults;
+use crate::{Error, Result};
 
 /// The version of the stored layout: tables, keys and rows.
 pub(crate) const FORMAT: u32 = 1;
@@ -131,6 +140,21 @@ pub(crate) trait Backend: Send + Sync {
 
 /// Opens the store at a path or a `postgresql://` URL. Without `create`, it must exist.
 pub(crate) fn open(location: &Path, create: bool) -> Result<Box<dyn Backend>> {
-    let _ = create;
-    Err(crate::Error::StoreNotFound { location: location.display().to_string() })
+    match as_url(location) {
+        None => Ok(Box::new(file::FileStore::open(location, create)?)),
+        Some(_) => Err(Error::operation(
+            "this turntree was built without PostgreSQL support; build it with the `postgres` feature",
+        )),
+    }
+}
+
+/// The location as a PostgreSQL URL, if it is one.
+fn as_url(location: &Path) -> Option<Cow<'_, str>> {
+    let text = location.to_string_lossy();
+    let (scheme, _) = text.split_once("://")?;
+    ["postgresql", "postgres"].iter().any(|known| scheme.eq_ignore_ascii_case(known)).then_some(text)
+}
+
+fn check_format(found: u32) -> Result<()> {
+    if found > FORMAT { Err(Error::NewerFormat { found, supported: FORMAT }) } else { Ok(()) }
 }

@@ -190,11 +190,11 @@ pub(super) fn uninterrupted(wait: impl Fn() -> Result<(), BackendError>) -> Resu
     }
 }
 
-fn byte(offset: u64) -> (Bound<u64>, Bound<u64>) {
+pub(super) fn byte(offset: u64) -> (Bound<u64>, Bound<u64>) {
     (Bound::Included(offset), Bound::Included(offset))
 }
 
-fn to_io(error: BackendError) -> io::Error {
+pub(super) fn to_io(error: BackendError) -> io::Error {
     match error {
         BackendError::Io(error) => error,
         BackendError::Unsupported => io::Error::new(

@@ -45,6 +45,11 @@ impl Group {
 }
 
 impl Writers {
+    #[cfg(test)]
+    pub(super) fn waiting(&self) -> usize {
+        self.waiting.load(Ordering::SeqCst)
+    }
+
     /// Runs `work` with no transaction open.
     pub(super) fn exclude<T>(&self, work: impl FnOnce() -> T) -> T {
         let mut open = lock(&self.open);

@@ -12,6 +12,7 @@ use redb::{
 
 use super::disk::{self, Disk};
 use super::failure::{Attempt, Failure, contain, not_a_store};
+use super::length;
 use super::pieces::{self, Bytes};
 use super::storage::Storage;
 use crate::backend::{FORMAT, Found, Key, Read, Table, Visit};
@@ -79,6 +80,7 @@ impl Handle {
             }
             // Whoever put the file here may have died before its name was durable.
             disk::sync_name(self.path())?;
+            length::round_up(&disk)?;
             let storage = Storage::new(Arc::new(disk), false);
             let access = Access::Write(builder().create_with_backend(storage.clone())?);
             Ok(Self { access, storage, broken: AtomicBool::new(false) })
@@ -163,7 +165,10 @@ impl Handle {
         let access = std::mem::replace(&mut self.access, Access::Closed);
         let closed = self.run(|| match access {
             Access::Read(database) => Ok(database.close()?),
-            Access::Write(database) => Ok(database.close()?),
+            Access::Write(database) => {
+                database.close()?;
+                length::close_gap(&self.storage)
+            }
             Access::Closed => Ok(()),
         });
         if retired { Ok(()) } else { closed }

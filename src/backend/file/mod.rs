@@ -7,6 +7,7 @@ mod failure;
 pub mod faults;
 mod group;
 mod handle;
+mod length;
 mod pieces;
 mod place;
 mod storage;

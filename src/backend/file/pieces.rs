@@ -17,7 +17,7 @@ pub(super) type Bytes = &'static [u8];
 pub(super) type Writable<'txn> = redb::Table<'txn, Bytes, Bytes>;
 pub(super) type Cursor<'table> = redb::CursorMut<'table, Bytes, Bytes>;
 
-const PAGE: usize = 4 << 10;
+pub(super) const PAGE: usize = 4 << 10;
 const LARGEST_PAGE: usize = 64 << 10;
 /// What a redb leaf with one entry holds besides its key and value.
 const LEAF_HEADER: usize = 12;

@@ -24,11 +24,16 @@ pub(super) struct Storage {
     pub(super) disk: Arc<Disk>,
     read_only: bool,
     sealed: Arc<AtomicBool>,
+    grown: Arc<AtomicBool>,
 }
 
 impl Storage {
     pub(super) fn new(disk: Arc<Disk>, read_only: bool) -> Self {
-        Self { disk, read_only, sealed: Arc::default() }
+        Self { disk, read_only, sealed: Arc::default(), grown: Arc::default() }
+    }
+
+    pub(super) fn has_grown(&self) -> bool {
+        self.grown.load(Ordering::Relaxed)
     }
 
     /// Refuses all further changes.
@@ -70,6 +75,7 @@ impl StorageBackend for Storage {
     }
 
     fn set_len(&self, len: u64) -> Result {
+        self.grown.fetch_or(len > self.disk.len()?, Ordering::Relaxed);
         self.change(|disk| disk.set_len(len))
     }
 

@@ -11,6 +11,18 @@ pub const NODE_BYTES: usize = 256 << 20;
 /// Bytes of JSON in one record, and in any other JSON text.
 pub const RECORD_BYTES: usize = 2 << 30;
 
+/// Bytes in an id, in a title, or in a partition's two names together.
+pub const NAME_BYTES: usize = 1 << 20;
+
+/// Checks compact JSON that will sit `outer` levels deep in a record.
+pub(crate) fn check_nesting(json: &str, outer: usize) -> Result<()> {
+    let openers = || json.bytes().filter(|byte| byte | 0x20 == b'{').count();
+    if outer + json.len() / 2 <= NESTING || outer + openers() <= NESTING {
+        return Ok(());
+    }
+    check("the depth of nested JSON", outer + crate::json::scan::depth(json.as_bytes()), NESTING)
+}
+
 pub(crate) fn check(what: &'static str, size: usize, limit: usize) -> Result<()> {
     if size > limit { Err(Error::TooLarge { what, limit }) } else { Ok(()) }
 }

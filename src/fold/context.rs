@@ -24,13 +24,27 @@ impl Context {
     /// Applies an entry, given as turns separated by commas.
     #[inline]
     pub(crate) fn apply(&mut self, mode: Mode, turns: &str) {
+        if mode == Mode::Snapshot || !turns.is_empty() {
+            self.open(mode).push_str(turns);
+        }
+    }
+
+    /// Starts an entry whose turns the caller appends. A delta must have at least one.
+    #[inline]
+    pub(crate) fn open(&mut self, mode: Mode) -> &mut String {
         if mode == Mode::Snapshot {
             self.0.truncate(1);
-        }
-        if self.0.len() > 1 && !turns.is_empty() {
+        } else if self.0.len() > 1 {
             self.0.push(',');
         }
-        self.0.push_str(turns);
+        &mut self.0
+    }
+
+    /// Keeps the first `bytes` of the turns, if there are that many, for the caller to append to.
+    pub(crate) fn keep(&mut self, bytes: usize) -> Option<&mut String> {
+        self.inside().get(..bytes)?;
+        self.0.truncate(1 + bytes);
+        Some(&mut self.0)
     }
 
     pub(crate) fn apply_content<C: NodeContent>(&mut self, content: &Content<C>) {

@@ -61,6 +61,21 @@ pub(crate) fn value_end(bytes: &[u8], start: usize) -> usize {
     bytes.len()
 }
 
+/// The deepest nesting in the text.
+pub(crate) fn depth(bytes: &[u8]) -> usize {
+    let (mut at, mut depth, mut deepest) = (0, 0usize, 0);
+    while let Some(byte) = bytes.get(at) {
+        match byte {
+            b'"' => at = string_end(bytes, at).0 - 1,
+            b'[' | b'{' => (depth, deepest) = (depth + 1, deepest.max(depth + 1)),
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        at += 1;
+    }
+    deepest
+}
+
 /// The ranges of the values in a comma-separated list, up to its closing bracket or the text's end.
 pub(crate) fn elements(list: &str) -> impl Iterator<Item = Range<usize>> + '_ {
     let bytes = list.as_bytes();

@@ -238,6 +238,14 @@ impl AnyRecord {
         }
     }
 
+    /// How many nodes it has, on all branches.
+    pub fn node_count(&self) -> usize {
+        match self {
+            Self::V1(record) => record.tree.len(),
+            Self::V2(record) => record.tree.len(),
+        }
+    }
+
     /// The record's own fields.
     pub fn header(&self) -> &Header {
         match self {

@@ -1,0 +1,47 @@
+//! Values stored once per partition, under a hash of their content.
+
+use bincode::{Decode, Encode};
+
+use super::{Effort, Frame, row};
+use crate::Result;
+use crate::backend::Table;
+
+/// The first 160 bits of the BLAKE3 hash of a value's text.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+pub(crate) struct Address(pub(crate) [u8; 20]);
+
+impl Address {
+    pub(crate) fn of(text: &str) -> Self {
+        let mut address = [0; 20];
+        blake3::Hasher::new().update(text.as_bytes()).finalize_xof().fill(&mut address);
+        Self(address)
+    }
+}
+
+/// The header of a row of the table `shared`.
+#[derive(Debug, Encode, Decode)]
+pub(crate) struct SharedValue {
+    /// The payload is the bytes that the text spells in base64.
+    base64: bool,
+    frame: Frame,
+}
+
+impl SharedValue {
+    pub(crate) fn encode(key: &[u8], text: &str) -> Result<Vec<u8>> {
+        // Whole groups with no padding always spell back the same.
+        let whole_groups = text.len().is_multiple_of(4) && !text.starts_with(['"', '{']);
+        let bytes = whole_groups.then(|| base64_simd::STANDARD_NO_PAD.decode_to_vec(text).ok()).flatten();
+        let mut payload = Vec::new();
+        let frame = Frame::pack(bytes.as_deref().unwrap_or(text.as_bytes()), "", Effort::Tight, &mut payload);
+        row::encode(Table::Shared, key, &Self { base64: bytes.is_some(), frame }, &payload)
+    }
+
+    pub(crate) fn decode(key: &[u8], row: &[u8]) -> Result<String> {
+        let (Self { base64, frame }, payload) = row::decode(Table::Shared, key, row)?;
+        if base64 {
+            Ok(base64_simd::STANDARD_NO_PAD.encode_to_string(frame.unpack(payload, "")?))
+        } else {
+            frame.unpack_text(payload, "")
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Deletion.
+
+use super::Store;
+use super::place::Place;
+use crate::backend::Write;
+use crate::codec::rows::TombstoneRow;
+use crate::tables::{Changes, Slot, head, partitions, tombstones};
+use crate::{Partition, Result};
+
+/// Deleting.
+impl Store {
+    /// Deletes a conversation, even a damaged one, and frees what no other uses. Returns whether there was
+    /// one. An idle tab's old copy does not bring it back, and neither does an import.
+    ///
+    /// Its bytes may stay in the file's free space until [`compact`](Self::compact).
+    pub fn delete(&self, partition: &Partition, id: &str) -> Result<bool> {
+        self.writing(|tx| self.place(tx, partition, id)?.delete())
+    }
+}
+
+impl Place<'_> {
+    pub(super) fn delete(&self) -> Result<bool> {
+        let tombstone = match (&self.head, self.legacy.filter(|_| self.tombstone.is_none())) {
+            (Some(head), _) => Some(head::decode(self.slot, head).map(|head| TombstoneRow::of_head(&head))),
+            (None, _) if head::check_absent(self.tx, self.slot).is_err() => Some(Ok(TombstoneRow::as_of_now())),
+            (None, Some(legacy)) => {
+                legacy.get(self.partition, self.id).transpose().map(|found| Ok(TombstoneRow::of_record(&found?)))
+            }
+            (None, None) => None,
+        };
+        let Some(tombstone) = tombstone else { return Ok(false) };
+        erase(self.tx, self.slot)?;
+        tombstones::put(self.tx, self.slot, tombstone.unwrap_or_else(|_| TombstoneRow::as_of_now()))?;
+        partitions::add(self.tx, self.partition, self.slot.partition, -i64::from(self.head.is_some()))?;
+        if let Some(cache) = self.cache {
+            cache.remove(self.slot);
+        }
+        Ok(true)
+    }
+}
+
+/// Removes the rows of a conversation and of its kept original.
+pub(super) fn erase(tx: &dyn Write, slot: Slot) -> Result<()> {
+    [slot, slot.original()].into_iter().try_for_each(|slot| {
+        let mut changes = Changes::new(slot);
+        changes.clear_first(tx)?;
+        changes.apply(tx)
+    })
+}

@@ -1,0 +1,122 @@
+//! The public API. Reads go through `find`, and every write through a `Place`.
+
+mod batch;
+mod claim;
+mod delete;
+mod edit;
+mod find;
+mod inventory;
+mod list;
+mod place;
+mod read;
+mod save;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use save::{Outcome, Saved};
+
+use crate::backend::{self, Backend, Read, Write};
+use crate::history::Legacy;
+use crate::tables::Cache;
+use crate::{Compaction, Error, Result};
+
+/// Conversations in a file or a PostgreSQL database.
+///
+/// A call that returns has been synced. Any number of threads and processes may use one store at once,
+/// and each sees the others' commits at once. Clones share one handle.
+#[derive(Clone)]
+pub struct Store(Arc<Inner>);
+
+struct Inner {
+    backend: Box<dyn Backend>,
+    legacy: Option<Legacy>,
+    cache: Cache,
+}
+
+/// How to open a [`Store`].
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct OpenOptions {
+    legacy_dir: Option<PathBuf>,
+    create: bool,
+}
+
+impl OpenOptions {
+    /// A history directory of shinychat's file store. Its conversations are listed and read as if they
+    /// were in the store, and move into it when they are next saved. The directory is never written.
+    pub fn legacy_dir(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.legacy_dir = Some(directory.into());
+        self
+    }
+
+    /// Whether to create the store if there is none. The default is true.
+    pub fn create(mut self, create: bool) -> Self {
+        self.create = create;
+        self
+    }
+
+    /// Opens the store at a path or a `postgresql://` URL.
+    pub fn open(&self, location: impl AsRef<Path>) -> Result<Store> {
+        let absolute = |path: &PathBuf| std::path::absolute(path).map_err(|error| Error::io(path, error));
+        let legacy = self.legacy_dir.as_ref().map(absolute).transpose()?.map(Legacy::new);
+        let backend = backend::open(location.as_ref(), self.create)?;
+        Ok(Store(Arc::new(Inner { backend, legacy, cache: Cache::default() })))
+    }
+}
+
+/// Opening and upkeep.
+impl Store {
+    /// Opens the store at a path or a `postgresql://` URL, and creates it if there is none.
+    pub fn open(location: impl AsRef<Path>) -> Result<Self> {
+        Self::options().open(location)
+    }
+
+    /// The defaults, to change before opening.
+    pub fn options() -> OpenOptions {
+        OpenOptions { legacy_dir: None, create: true }
+    }
+
+    /// Returns free space to the file system. With sole access it rewrites the file, which leaves no
+    /// trace of deleted content; beside other processes it works in place.
+    pub fn compact(&self) -> Result<Compaction> {
+        self.0.backend.compact()
+    }
+
+    /// Writes a consistent copy to a new file, which appears whole or not at all. Writers go on meanwhile.
+    pub fn backup(&self, path: impl AsRef<Path>) -> Result<()> {
+        backend::backup(&*self.0.backend, path.as_ref())
+    }
+
+    /// Lets go of the file or the connections, for every clone. Dropping the last clone does the same.
+    pub fn close(&self) -> Result<()> {
+        self.0.backend.close()
+    }
+}
+
+impl Store {
+    /// Runs `job` on the latest commit. It may run more than once.
+    fn reading<T>(&self, mut job: impl FnMut(&dyn Read) -> Result<T>) -> Result<T> {
+        let mut result = None;
+        self.0.backend.read(&mut |tx| job(tx).map(|value| result = Some(value)))?;
+        result.ok_or(Error::Closed)
+    }
+
+    /// Runs `job` in one synced transaction. It may run more than once, and only its last run counts.
+    fn writing<T>(&self, mut job: impl FnMut(&dyn Write) -> Result<T>) -> Result<T> {
+        let mut result = None;
+        self.0.backend.write(&mut |tx| job(tx).map(|value| result = Some(value)))?;
+        result.ok_or(Error::Closed)
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store").finish_non_exhaustive()
+    }
+}
+
+fn not_found(id: &str) -> Error {
+    Error::ConversationNotFound { id: id.to_owned() }
+}

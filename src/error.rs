@@ -57,6 +57,18 @@ pub enum Error {
     #[error("the turns at node {node:?} are unavailable: they mix kinds or have a version other than 1")]
     TurnsUnavailable { node: String },
 
+    /// A transcript report breaks the wire format.
+    #[error("invalid report: {reason}")]
+    InvalidReport { reason: String },
+
+    /// A transcript report builds on something that the store no longer has. Nothing was changed.
+    #[error("the report refers to {what} that is not stored; call the reporter's resync, and report again")]
+    Resync { what: &'static str },
+
+    /// The caller's progress function asked to stop. What was done until then stays done.
+    #[error("interrupted")]
+    Interrupted,
+
     /// The input is past one of the [`limits`](crate::limits).
     #[error("{what} is over the limit of {limit}")]
     TooLarge { what: &'static str, limit: usize },

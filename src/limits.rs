@@ -14,6 +14,12 @@ pub const RECORD_BYTES: usize = 2 << 30;
 /// Bytes in an id, in a title, or in a partition's two names together.
 pub const NAME_BYTES: usize = 1 << 20;
 
+/// Bytes in a transcript report, both as it is sent and with its references filled in.
+pub const REPORT_BYTES: usize = 256 << 20;
+
+/// Messages in a transcript report, and likewise dependencies.
+pub const REPORT_ITEMS: usize = 500_000;
+
 /// Checks compact JSON that will sit `outer` levels deep in a record.
 pub(crate) fn check_nesting(json: &str, outer: usize) -> Result<()> {
     let openers = || json.bytes().filter(|byte| byte | 0x20 == b'{').count();

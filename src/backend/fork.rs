@@ -6,7 +6,7 @@
 
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 /// Descriptors to close in a child. A fork waits for this lock, so a child never finds it taken.
 static GATE: Mutex<Vec<i32>> = Mutex::new(Vec::new());
@@ -110,6 +110,26 @@ impl<T> PerProcess<T> {
 impl<T> Drop for PerProcess<T> {
     fn drop(&mut self) {
         self.close();
+    }
+}
+
+/// Values that this process's users share for as long as any of them has one.
+pub(super) struct Registry<T>(PerProcess<Mutex<Vec<Weak<T>>>>);
+
+impl<T> Registry<T> {
+    pub(super) const fn new() -> Self {
+        Self(PerProcess::new())
+    }
+
+    pub(super) fn share(&self, fits: impl Fn(&T) -> bool, make: impl FnOnce() -> T) -> Arc<T> {
+        let Ok(values) = self.0.get(Arc::default) else { return Arc::new(make()) };
+        let mut values = lock(&values);
+        values.retain(|value| value.strong_count() > 0);
+        values.iter().filter_map(Weak::upgrade).find(|value| fits(value)).unwrap_or_else(|| {
+            let value = Arc::new(make());
+            values.push(Arc::downgrade(&value));
+            value
+        })
     }
 }
 

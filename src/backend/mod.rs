@@ -4,13 +4,15 @@
 mod contract;
 mod file;
 mod fork;
+#[cfg(feature = "postgres")]
+mod postgres;
 
 use std::borrow::Cow;
 use std::path::Path;
 
-pub(crate) use self::file::backup;
 #[cfg(feature = "faults")]
 pub use self::file::faults;
+pub(crate) use self::file::{backup, sync_name};
 use crate::{Error, Result};
 
 /// The version of the stored layout: tables, keys and rows.
@@ -142,6 +144,9 @@ pub(crate) trait Backend: Send + Sync {
 pub(crate) fn open(location: &Path, create: bool) -> Result<Box<dyn Backend>> {
     match as_url(location) {
         None => Ok(Box::new(file::FileStore::open(location, create)?)),
+        #[cfg(feature = "postgres")]
+        Some(url) => Ok(Box::new(postgres::PostgresStore::open(&url, create)?)),
+        #[cfg(not(feature = "postgres"))]
         Some(_) => Err(Error::operation(
             "this turntree was built without PostgreSQL support; build it with the `postgres` feature",
         )),
@@ -149,7 +154,7 @@ pub(crate) fn open(location: &Path, create: bool) -> Result<Box<dyn Backend>> {
 }
 
 /// The location as a PostgreSQL URL, if it is one.
-fn as_url(location: &Path) -> Option<Cow<'_, str>> {
+pub(crate) fn as_url(location: &Path) -> Option<Cow<'_, str>> {
     let text = location.to_string_lossy();
     let (scheme, _) = text.split_once("://")?;
     ["postgresql", "postgres"].iter().any(|known| scheme.eq_ignore_ascii_case(known)).then_some(text)

@@ -46,7 +46,9 @@ impl Frame {
     pub(crate) fn pack(plain: &[u8], dictionary: &str, effort: Effort, payload: &mut Vec<u8>) -> Self {
         let (method, packed) = match effort {
             _ if plain.len() < 64 => (Method::Stored, None),
-            Effort::Quick => (Method::Lz4, Some(lz4_flex::block::compress_with_dict(plain, dictionary.as_bytes()))),
+            Effort::Quick => {
+                (Method::Lz4, Some(lz4_flex::block::compress_with_dict(plain, dictionary.as_bytes())))
+            }
             Effort::Tight => COMPRESSOR.with_borrow_mut(|zstd| {
                 // zstd gives up if it cannot fit the buffer, and the bytes are then stored as they are.
                 let mut packed = Vec::with_capacity(plain.len());
@@ -62,13 +64,17 @@ impl Frame {
         Self { method, plain_len: plain.len() as u32, packed_len: packed.len() as u32 }
     }
 
+    pub(crate) fn plain_len(self) -> usize {
+        self.plain_len as usize
+    }
+
     pub(crate) fn packed_len(self) -> usize {
         self.packed_len as usize
     }
 
     /// Reads the frame at the start of `payload`.
     pub(crate) fn unpack(self, payload: &[u8], dictionary: &str) -> Result<Vec<u8>> {
-        let len = self.plain_len as usize;
+        let len = self.plain_len();
         let packed = payload.get(..self.packed_len()).filter(|_| len <= FRAME_BYTES);
         let plain = packed.and_then(|packed| match self.method {
             Method::Stored => Some(packed.to_vec()),
@@ -82,6 +88,7 @@ impl Frame {
     }
 
     pub(crate) fn unpack_text(self, payload: &[u8], dictionary: &str) -> Result<String> {
-        String::from_utf8(self.unpack(payload, dictionary)?).map_err(|_| Error::corrupt("a row's text is not UTF-8"))
+        String::from_utf8(self.unpack(payload, dictionary)?)
+            .map_err(|_| Error::corrupt("a row's text is not UTF-8"))
     }
 }

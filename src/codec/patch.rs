@@ -41,7 +41,9 @@ fn copies(parent: &str, turns: &str) -> Vec<(usize, Range<usize>)> {
     }
     let mut copies: Vec<(usize, Range<usize>)> = Vec::new();
     for range in scan::elements(turns) {
-        if let Some((start, from)) = copies.last_mut().filter(|(start, from)| start + from.len() + 1 == range.start) {
+        if let Some((start, from)) =
+            copies.last_mut().filter(|(start, from)| start + from.len() + 1 == range.start)
+        {
             let end = from.start + (range.end - *start);
             if parent.get(from.end..end) == turns.get(range.start - 1..range.end) {
                 from.end = end;

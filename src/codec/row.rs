@@ -14,7 +14,8 @@ const DECODE_LIMIT: usize = 256 << 20;
 /// The longest header that is written, which keeps decoding within its limit.
 const HEADER_BYTES: usize = 16 << 20;
 
-const CONFIG: Configuration<LittleEndian, Varint, Limit<DECODE_LIMIT>> = bincode::config::standard().with_limit();
+const CONFIG: Configuration<LittleEndian, Varint, Limit<DECODE_LIMIT>> =
+    bincode::config::standard().with_limit();
 
 pub(crate) fn encode(table: Table, key: &[u8], header: &impl Encode, payload: &[u8]) -> Result<Vec<u8>> {
     let mut row = Vec::with_capacity(payload.len() + 192);
@@ -42,12 +43,16 @@ pub(crate) fn unseal<'a>(table: Table, key: &[u8], row: &'a [u8]) -> Result<&'a 
 }
 
 /// A row's header and payload.
-pub(crate) fn decode<'a, H: BorrowDecode<'a, ()>>(table: Table, key: &[u8], row: &'a [u8]) -> Result<(H, &'a [u8])> {
+pub(crate) fn decode<'a, H: BorrowDecode<'a, ()>>(
+    table: Table,
+    key: &[u8],
+    row: &'a [u8],
+) -> Result<(H, &'a [u8])> {
     let Some((&VERSION, body)) = unseal(table, key, row)?.split_first() else {
         return Err(damaged(table, "has an unknown version"));
     };
-    let (header, len) =
-        bincode::borrow_decode_from_slice(body, CONFIG).map_err(|_| damaged(table, "has an unreadable header"))?;
+    let (header, len) = bincode::borrow_decode_from_slice(body, CONFIG)
+        .map_err(|_| damaged(table, "has an unreadable header"))?;
     Ok((header, body.get(len..).unwrap_or_default()))
 }
 

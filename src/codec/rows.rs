@@ -41,6 +41,8 @@ pub(crate) struct HeadRow<'a> {
     pub(crate) json_bytes: u64,
     /// The sum of the fingerprints of the conversation's rows in `tree`.
     pub(crate) checksum: u64,
+    /// For the latest senders of transcript reports: a hash of the name, and the number of the last report.
+    pub(crate) reporters: Vec<(u64, u64)>,
 }
 
 /// The first row of a conversation in the table `tree`. Its payload is the record's open-ended fields.
@@ -83,6 +85,8 @@ pub(crate) struct NodeRow<'a> {
     pub(crate) chain: u32,
     pub(crate) json_bytes: u32,
     pub(crate) digest: [u8; 16],
+    /// How many messages a v2 node displays, and their hash.
+    pub(crate) shown: (u32, u64),
 }
 
 /// The bits of [`NodeRow::flags`].

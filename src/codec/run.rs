@@ -70,19 +70,27 @@ impl RunBody {
     pub(crate) fn encode(key: &[u8], nodes: &[NodeText], refs: &[Ref], effort: Effort) -> Result<Vec<u8>> {
         let (mut pieces, mut holes) = (Vec::with_capacity(2 * nodes.len()), Vec::new());
         let [turns, rest] = [Section::Turns, Section::Rest].map(|section| {
-            let templates = nodes.iter().map(|node| if section == Section::Turns { &node.turns } else { &node.rest });
+            let templates =
+                nodes.iter().map(|node| if section == Section::Turns { &node.turns } else { &node.rest });
             let mut text = String::with_capacity(templates.clone().map(|template| template.text.len()).sum());
             for template in templates {
                 text.push_str(&template.text);
                 pieces.push((template.text.len() as u32, template.holes.len() as u32));
-                holes.extend(template.holes.iter().map(|(offset, hole)| (*offset as u32, HoleRow::new(hole, refs))));
+                holes.extend(
+                    template.holes.iter().map(|(offset, hole)| (*offset as u32, HoleRow::new(hole, refs))),
+                );
             }
             text
         });
         let mut payload = Vec::with_capacity(turns.len() / 2 + rest.len() / 4);
         let turns_frame = Frame::pack(turns.as_bytes(), "", effort, &mut payload);
         let rest_frame = Frame::pack(rest.as_bytes(), &turns, effort, &mut payload);
-        row::encode(Table::Exchanges, key, &BodyRow { pieces, holes, turns: turns_frame, rest: rest_frame }, &payload)
+        row::encode(
+            Table::Exchanges,
+            key,
+            &BodyRow { pieces, holes, turns: turns_frame, rest: rest_frame },
+            &payload,
+        )
     }
 
     pub(crate) fn decode(key: &[u8], row: &[u8], nodes: usize, refs: &[Ref]) -> Result<Self> {
@@ -138,7 +146,9 @@ impl RunBody {
 impl HoleRow {
     fn new(hole: &Hole, refs: &[Ref]) -> Self {
         match hole {
-            Hole::Shared(address) => Self::Shared(refs.partition_point(|known| known.address < *address) as u32),
+            Hole::Shared(address) => {
+                Self::Shared(refs.partition_point(|known| known.address < *address) as u32)
+            }
             Hole::Copy(range) => Self::Copy(range.start as u32, range.len() as u32),
         }
     }

@@ -36,6 +36,12 @@ impl SharedValue {
         row::encode(Table::Shared, key, &Self { base64: bytes.is_some(), frame }, &payload)
     }
 
+    /// The length of the value's text.
+    pub(crate) fn text_bytes(key: &[u8], row: &[u8]) -> Result<usize> {
+        let (Self { base64, frame }, _) = row::decode(Table::Shared, key, row)?;
+        Ok(if base64 { frame.plain_len() / 3 * 4 } else { frame.plain_len() })
+    }
+
     pub(crate) fn decode(key: &[u8], row: &[u8]) -> Result<String> {
         let (Self { base64, frame }, payload) = row::decode(Table::Shared, key, row)?;
         if base64 {

@@ -31,7 +31,9 @@ impl Template {
     pub(crate) fn push(&mut self, json: &str, found: &mut Found) {
         let mut at = 0;
         for span in spans::shareable(json) {
-            let (Some(before), Some(value)) = (json.get(at..span.start), json.get(span.clone())) else { continue };
+            let (Some(before), Some(value)) = (json.get(at..span.start), json.get(span.clone())) else {
+                continue;
+            };
             let address = Address::of(value);
             if let Entry::Vacant(entry) = found.entry(address) {
                 entry.insert(value.to_owned());
@@ -50,7 +52,9 @@ impl Template {
     }
 
     pub(crate) fn addresses(holes: &[(usize, Hole)]) -> impl Iterator<Item = Address> + '_ {
-        holes.iter().filter_map(|(_, hole)| if let Hole::Shared(address) = hole { Some(*address) } else { None })
+        holes
+            .iter()
+            .filter_map(|(_, hole)| if let Hole::Shared(address) = hole { Some(*address) } else { None })
     }
 
     /// Appends `text` to `out` with its holes filled, which must come to at most `limit` bytes.

@@ -48,8 +48,9 @@ impl Context {
     }
 
     pub(crate) fn apply_content<C: NodeContent>(&mut self, content: &Content<C>) {
-        if let (Some(mode), Some(turns)) = (content.summary().marks.turns, content.turns()) {
-            self.apply(mode, turns.inside());
+        if let Some(turns) = content.turns() {
+            let entry = content.as_exchange().and_then(|exchange| exchange.entry(super::TURNS));
+            self.apply(entry.map_or(Mode::Delta, |entry| entry.mode), turns.inside());
         }
     }
 

@@ -12,6 +12,7 @@ mod text;
 mod tokens;
 mod writer;
 
+use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -180,6 +181,29 @@ impl Json {
         scan::members(self.as_str())
             .find(|(name, _)| Escaped(name).is(key))
             .map(|(_, value)| self.slice(value))
+    }
+
+    /// This object with one member set, in its place or else last, or removed.
+    pub(crate) fn with(&self, key: &str, mut value: Option<Self>) -> Self {
+        let others = self
+            .members()
+            .filter_map(|(name, old)| Some((name, if name.is(key) { value.take()? } else { old })));
+        let mut members: Members = others.map(|(name, value)| (name.into(), value)).collect();
+        members.extend(value.map(|value| (key.into(), value)));
+        Self::object(members)
+    }
+
+    /// The text with every control character and line separator escaped, so that a terminal obeys none of
+    /// it, and it is one line to any reader.
+    pub fn to_portable(&self) -> Cow<'_, str> {
+        let (text, mut out, mut copied) = (self.as_str(), String::new(), 0);
+        for at in memchr::memchr3_iter(0x7f, 0xc2, 0xe2, text.as_bytes()) {
+            if let Some(found @ ('\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}')) = text[at..].chars().next() {
+                out.extend([&text[copied..at], &format!("\\u{:04x}", u32::from(found))]);
+                copied = at + found.len_utf8();
+            }
+        }
+        if copied == 0 { text.into() } else { (out + &text[copied..]).into() }
     }
 
     /// The value as a stream of tokens, for building another language's objects from it.

@@ -5,16 +5,22 @@ use crate::{Header, NodeContent, Record, Result};
 
 /// Gives `stored` this header and the copy's nodes. Returns false, having changed nothing, unless the
 /// copy starts with the stored nodes, in their order and under their parents.
-pub(crate) fn assign<C: NodeContent>(stored: &mut impl Edit<C>, copy: &Record<C>, header: &Header) -> Result<bool> {
+pub(crate) fn assign<C: NodeContent>(
+    stored: &mut impl Edit<C>,
+    copy: &Record<C>,
+    header: &Header,
+) -> Result<bool> {
     let (old, new) = (stored.tree(), copy.tree());
     let (kept, added) = (old.all(), old.all().end..new.all().end);
     let same_node = |ix: Ix| old.id(ix) == new.id(ix) && old.parent(ix) == new.parent(ix);
     if old.len() > new.len() || !kept.clone().all(same_node) {
         return Ok(false);
     }
-    let changed: Vec<Ix> = kept.clone().filter(|&ix| stored.summary(ix).digest != copy.summary(ix).digest).collect();
-    let relinked: Vec<Ix> =
-        kept.filter(|&ix| old.children(ix) != new.children(ix) || old.selected(ix) != new.selected(ix)).collect();
+    let changed: Vec<Ix> =
+        kept.clone().filter(|&ix| stored.summary(ix).digest != copy.summary(ix).digest).collect();
+    let relinked: Vec<Ix> = kept
+        .filter(|&ix| old.children(ix) != new.children(ix) || old.selected(ix) != new.selected(ix))
+        .collect();
 
     stored.prefetch(&changed)?;
     for ix in changed {

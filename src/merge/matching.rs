@@ -19,12 +19,19 @@ pub(super) struct Matching {
 const NEW: Ix = Ix::MAX;
 
 impl Matching {
-    pub(super) fn new<C: NodeContent>(stored: &impl Nodes<C>, copy: &Record<C>, converting: bool) -> Result<Self> {
+    pub(super) fn new<C: NodeContent>(
+        stored: &impl Nodes<C>,
+        copy: &Record<C>,
+        converting: bool,
+    ) -> Result<Self> {
         let (old, new) = (stored.tree(), copy.tree());
-        let namesake = |ix: Ix| if old.all().contains(&ix) && old.id(ix) == new.id(ix) { Some(ix) } else { old.find(new.id(ix)) };
+        let namesake = |ix: Ix| {
+            if old.all().contains(&ix) && old.id(ix) == new.id(ix) { Some(ix) } else { old.find(new.id(ix)) }
+        };
         let namesakes: Vec<Option<Ix>> = new.all().map(namesake).collect();
         let differs = |there: Ix, ix: Ix| stored.summary(there).digest != copy.summary(ix).digest;
-        let doubtful = new.all().zip(&namesakes).filter_map(|(ix, there)| there.filter(|&there| differs(there, ix)));
+        let doubtful =
+            new.all().zip(&namesakes).filter_map(|(ix, there)| there.filter(|&there| differs(there, ix)));
         stored.prefetch(&doubtful.collect::<Vec<_>>())?;
         let is_same = |there: Ix, ix: Ix| -> Result<bool> {
             Ok(!differs(there, ix) || same_node(&stored.content(there)?, copy.at(ix).content(), converting))
@@ -38,7 +45,8 @@ impl Matching {
             graft_point: None,
         };
         if let (Schema::V2, Some(&root), Some(&own)) = (C::SCHEMA, old.roots().first(), new.roots().first()) {
-            this.graft_point = (namesakes[own as usize] != Some(root) || !is_same(root, own)?).then_some(root);
+            this.graft_point =
+                (namesakes[own as usize] != Some(root) || !is_same(root, own)?).then_some(root);
         }
         let mut new_ids: foldhash::HashMap<Ix, NodeId> = Default::default();
         for ix in new.top_down() {
@@ -110,13 +118,18 @@ fn same_node<C: NodeContent>(stored: &Content<C>, copy: &Content<C>, converting:
         return stored_identity == copy_identity;
     };
     // The input decides only where the turns were captured again, or dropped, as Python drops R's.
-    let same_input = stored_identity == copy_identity && (!copy_identity.is_empty() || copy_turns.inside().is_empty());
+    let same_input =
+        stored_identity == copy_identity && (!copy_identity.is_empty() || copy_turns.inside().is_empty());
     same_input || stored_turns.equivalent(copy_turns)
 }
 
 /// The ids for a node whose own is taken, in order of preference. They depend only on the node and its
 /// stored parent, so its writer's later saves find it again.
-fn aliases<'a>(id: &'a str, parent: Option<&NodeId>, identity: &str) -> impl Iterator<Item = NodeId> + use<'a> {
+fn aliases<'a>(
+    id: &'a str,
+    parent: Option<&NodeId>,
+    identity: &str,
+) -> impl Iterator<Item = NodeId> + use<'a> {
     let parent = parent.map_or("", NodeId::as_str);
     let mut hasher = blake3::Hasher::new();
     hasher.update(&(parent.len() as u64).to_le_bytes()).update(parent.as_bytes()).update(identity.as_bytes());

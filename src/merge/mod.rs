@@ -69,11 +69,13 @@ impl<C: NodeContent> Merge<C> {
         let takes_view = if source.imported {
             advances && is_recent
         } else {
-            !matching.added.is_empty() || stored.tree().leaf().is_none_or(|leaf| matching.in_copy(leaf).is_some())
+            !matching.added.is_empty()
+                || stored.tree().leaf().is_none_or(|leaf| matching.in_copy(leaf).is_some())
         };
         let mut header = old.clone();
         let outranks = new.title_source > old.title_source;
-        let may_rename = outranks || (new.title_source == old.title_source && (!source.imported || (!behind && is_recent)));
+        let may_rename = outranks
+            || (new.title_source == old.title_source && (!source.imported || (!behind && is_recent)));
         if may_rename && (new.title == old.title || !has_had(&new.title)) {
             (header.title, header.title_source) = (new.title.clone(), new.title_source);
         }
@@ -100,7 +102,9 @@ impl<C: NodeContent> Merge<C> {
             };
             contents.extend(takes.then(|| (old, copy.at(new).content().clone())));
         }
-        contents.extend(matching.added.iter().map(|&(new, _)| (matching.merged(new), copy.at(new).content().clone())));
+        contents.extend(
+            matching.added.iter().map(|&(new, _)| (matching.merged(new), copy.at(new).content().clone())),
+        );
         if !differing.is_empty() || matching.graft_point.is_some() {
             pins::pin(stored, copy, &matching, &mut contents)?;
         }
@@ -120,8 +124,10 @@ impl<C: NodeContent> Merge<C> {
     pub(crate) fn discards(&self, stored: &impl Nodes<C>, copy: &Record<C>) -> Result<bool> {
         for (old, new) in self.matching.differing(stored, copy) {
             let (old, new) = (stored.content(old)?, copy.at(new));
-            let turns_differ = old.turns().is_some_and(|old| new.turns().is_none_or(|new| !new.equivalent(old)));
-            let same_message = |(old, new): (&crate::Message, &crate::Message)| old.identity() == new.identity();
+            let turns_differ =
+                old.turns().is_some_and(|old| new.turns().is_none_or(|new| !new.equivalent(old)));
+            let same_message =
+                |(old, new): (&crate::Message, &crate::Message)| old.identity() == new.identity();
             let keeps_messages = new.messages().len() >= old.messages().len()
                 && old.messages().iter().zip(new.messages()).all(same_message);
             if turns_differ || !keeps_messages || old.identity() != new.identity() {
@@ -134,7 +140,9 @@ impl<C: NodeContent> Merge<C> {
     /// Makes the changes. Returns false, having made none, if the copy is to be stored exactly but has
     /// its nodes in another order, so that it must be written afresh with [`Self::header`].
     pub(crate) fn apply(&self, stored: &mut impl Edit<C>, copy: &Record<C>) -> Result<bool> {
-        let Some(Partial { contents, takes_view }) = &self.partial else { return assign(stored, copy, &self.header) };
+        let Some(Partial { contents, takes_view }) = &self.partial else {
+            return assign(stored, copy, &self.header);
+        };
         let (matching, copied) = (&self.matching, copy.tree());
         let stored_len = stored.tree().all().end;
         *stored.header_mut() = self.header.clone();
@@ -146,7 +154,8 @@ impl<C: NodeContent> Merge<C> {
             tree.attach(matching.merged(ix), matching.merged_parent(copied, ix));
         }
         for ix in copied.all() {
-            let (merged, selected) = (matching.merged(ix), copied.selected(ix).map(|child| matching.merged(child)));
+            let (merged, selected) =
+                (matching.merged(ix), copied.selected(ix).map(|child| matching.merged(child)));
             if merged >= stored_len || (*takes_view && (selected.is_some() || copied.leaf() == Some(ix))) {
                 tree.select(merged, selected);
             }

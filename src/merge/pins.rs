@@ -39,17 +39,23 @@ pub(super) fn pin<C: NodeContent>(
             let (in_store, in_copy) = (old.all().contains(&ix).then_some(ix), matching.in_copy(ix));
             let parent = in_copy.map_or_else(|| old.parent(ix), |own| matching.merged_parent(new, own));
             let copy_parent = parent.and_then(|parent| matching.in_copy(parent));
-            let mut above = parent.map_or(Likeness { stored: true, copy: true }, |parent| likeness[parent as usize]);
+            let mut above =
+                parent.map_or(Likeness { stored: true, copy: true }, |parent| likeness[parent as usize]);
             above.copy &= parent.is_none() || copy_parent.is_some();
 
             let both = in_store.zip(in_copy);
-            let identical = both.is_some_and(|(old, new)| stored.summary(old).digest == copy.summary(new).digest);
+            let identical =
+                both.is_some_and(|(old, new)| stored.summary(old).digest == copy.summary(new).digest);
             let from_copy = in_copy.filter(|_| taken.contains(&ix) || (identical && !above.stored));
-            let alone = stands_alone(from_copy.map_or_else(|| stored.summary(ix), |own| copy.summary(own)).marks, key);
+            let alone = stands_alone(
+                from_copy.map_or_else(|| stored.summary(ix), |own| copy.summary(own)).marks,
+                key,
+            );
 
             let mut pinned = false;
             if !alone && !(if from_copy.is_some() { above.copy } else { above.stored }) {
-                let (stored_above, copy_above) = (entry(stored, parent, key)?, entry(copy, copy_parent, key)?);
+                let (stored_above, copy_above) =
+                    (entry(stored, parent, key)?, entry(copy, copy_parent, key)?);
                 if !same(stored_above.as_ref(), copy_above.as_ref()) {
                     let (wanted, mut content) = match from_copy {
                         Some(own) => (entry(copy, Some(own), key)?, copy.content(own)?),
@@ -57,7 +63,8 @@ pub(super) fn pin<C: NodeContent>(
                     };
                     // With no turns to keep, the pin is an empty list. No entry can say "no prompt was recorded".
                     let empty = stored_above.or(copy_above).filter(|_| key == TURNS);
-                    let wanted = wanted.or(empty.map(|other| StateEntry { data: Json::empty_array(), ..other }));
+                    let wanted =
+                        wanted.or(empty.map(|other| StateEntry { data: Json::empty_array(), ..other }));
                     content = contents.get(&ix).cloned().unwrap_or(content);
                     if let (Some(wanted), Some(exchange)) = (wanted, content.as_exchange_mut()) {
                         exchange.set_entry(key, Some(wanted));
@@ -68,7 +75,9 @@ pub(super) fn pin<C: NodeContent>(
             }
 
             let same_entry = match both {
-                Some((old, new)) if !identical => own_entry(&*stored.content(old)?, key) == own_entry(&*copy.at(new), key),
+                Some((old, new)) if !identical => {
+                    own_entry(&*stored.content(old)?, key) == own_entry(&*copy.at(new), key)
+                }
                 both => both.is_some(),
             };
             let also = |parent_is_like: bool| same_entry && (alone || (parent_is_like && !pinned));

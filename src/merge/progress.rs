@@ -16,14 +16,21 @@ pub(super) enum Step {
     Back,
 }
 
-pub(super) fn compare<C: NodeContent>(stored: &impl Nodes<C>, old_ix: Ix, copy: &Record<C>, new_ix: Ix) -> Result<Step> {
+pub(super) fn compare<C: NodeContent>(
+    stored: &impl Nodes<C>,
+    old_ix: Ix,
+    copy: &Record<C>,
+    new_ix: Ix,
+) -> Result<Step> {
     let (old, new) = (stored.content(old_ix)?, copy.at(new_ix));
     if old.same(&new) {
         return Ok(Step::None);
     }
     let is_root = copy.tree().parent(new_ix).is_none();
     let ended = |node: &C| node.as_exchange().is_some_and(|node| node.status != Status::Pending);
-    let settled = |node: &C| node.as_exchange().is_some_and(|node| node.effective_checkpoint(is_root) != Checkpoint::Candidate);
+    let settled = |node: &C| {
+        node.as_exchange().is_some_and(|node| node.effective_checkpoint(is_root) != Checkpoint::Candidate)
+    };
     let stage = |node: &C| (ended(node), node.messages().len(), settled(node));
     if new.messages().len() < old.messages().len() || stage(&new) < stage(&old) {
         return Ok(Step::Back);
@@ -31,7 +38,8 @@ pub(super) fn compare<C: NodeContent>(stored: &impl Nodes<C>, old_ix: Ix, copy: 
     if stage(&new) > stage(&old) {
         return Ok(Step::Forward);
     }
-    let length = |node: &C| node.messages().iter().map(Message::identity).map(|text| text.len()).sum::<usize>();
+    let length =
+        |node: &C| node.messages().iter().map(Message::identity).map(|text| text.len()).sum::<usize>();
     if old.messages() != new.messages() && length(&new) < length(&old) {
         return Ok(Step::Back);
     }
@@ -53,7 +61,8 @@ fn loses_state<C: NodeContent>(
             TURNS => {
                 let old_turns = Plan::new(stored, Some(old_ix)).run(stored)?;
                 let new_turns = Plan::new(copy, Some(new_ix)).run(copy)?;
-                fold::strip_prefix(&old_turns, &new_turns).map_or(own.is_none(), |lost| !lost.inside().is_empty())
+                fold::strip_prefix(&old_turns, &new_turns)
+                    .map_or(own.is_none(), |lost| !lost.inside().is_empty())
             }
             _ if own.is_some() => false,
             key @ (PROMPT | VALUES) => {

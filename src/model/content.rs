@@ -54,8 +54,6 @@ pub(crate) trait Body: Clone + PartialEq + fmt::Debug + Send + Sync + 'static {
 
     fn into_any(record: Record<Self>) -> AnyRecord;
 
-    fn from_any(record: &AnyRecord) -> Option<&Record<Self>>;
-
     fn from_json(json: &Json) -> Result<Self> {
         let mut fields = Self::Fields::default();
         Reader::new(json).object("a node", |reader, key| Self::read_field(&mut fields, key, reader))?;
@@ -116,6 +114,25 @@ pub(crate) struct Summary {
     pub(crate) digest: [u8; 16],
     pub(crate) json_bytes: usize,
     pub(crate) marks: Marks,
+    pub(crate) shown: Shown,
+}
+
+/// Stands for a list of displayed messages, so that a report is matched to a tree without reading it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Shown {
+    pub(crate) count: u32,
+    pub(crate) digest: u64,
+}
+
+impl Shown {
+    pub(crate) fn of<'a>(messages: impl IntoIterator<Item = &'a Message>) -> Self {
+        messages.into_iter().fold(Self::default(), Self::then)
+    }
+
+    pub(crate) fn then(self, message: &Message) -> Self {
+        let digest = xxhash_rust::xxh3::xxh3_64_with_seed(message.json().as_str().as_bytes(), self.digest);
+        Self { count: self.count.saturating_add(1), digest }
+    }
 }
 
 /// A node's content, which it dereferences to. Clones share it until one of them is changed, and share
@@ -128,12 +145,18 @@ impl<C: NodeContent> Content<C> {
         Self(Arc::new((content, summary.into())))
     }
 
+    /// The size of the JSON, or 0 if finding that out would take writing it.
+    pub(crate) fn known_json_bytes(&self) -> usize {
+        self.0.1.get().map_or(0, |summary| summary.json_bytes)
+    }
+
     pub(crate) fn summary(&self) -> Summary {
         *self.0.1.get_or_init(|| {
             let mut json = String::with_capacity(4096);
             self.write_json(&mut json, None);
             let digest = xxhash_rust::xxh3::xxh3_128(json.as_bytes()).to_le_bytes();
-            Summary { digest, json_bytes: json.len(), marks: self.marks() }
+            let shown = Shown::of(self.as_exchange().into_iter().flat_map(Exchange::displayed));
+            Summary { digest, json_bytes: json.len(), marks: self.marks(), shown }
         })
     }
 }

@@ -300,8 +300,4 @@ impl Body for Exchange {
     fn into_any(record: Record<Self>) -> AnyRecord {
         AnyRecord::V2(record)
     }
-
-    fn from_any(record: &AnyRecord) -> Option<&Record<Self>> {
-        if let AnyRecord::V2(record) = record { Some(record) } else { None }
-    }
 }

@@ -41,7 +41,7 @@ pub fn new_conversation_id() -> String {
     format!("c_{:013x}{:010x}", jiff::Timestamp::now().as_millisecond(), random() >> 24)
 }
 
-fn random() -> u64 {
+pub(crate) fn random() -> u64 {
     // A forked child inherits the hasher's keys, so the process id and the time go in too.
     RandomState::new().hash_one((std::process::id(), std::time::SystemTime::now()))
 }

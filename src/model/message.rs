@@ -13,6 +13,11 @@ impl Message {
         if json.is_object() { Ok(Self(json)) } else { Err(Error::record("a message", "must be an object")) }
     }
 
+    /// Wraps JSON that is known to be an object.
+    pub(crate) fn trusted(json: Json) -> Self {
+        Self(json)
+    }
+
     /// A user's message of one markdown segment.
     pub fn user(markdown: impl Into<Text>) -> Self {
         Self::user_with(markdown, &Json::empty_array())

@@ -18,11 +18,12 @@ mod side;
 mod timestamp;
 mod tree;
 
-pub(crate) use content::{Body, Kind, Marks, Summary};
+pub(crate) use content::{Body, Kind, Marks, Shown, Summary};
 pub use content::{Content, NodeContent};
 pub use edit::NewExchange;
 pub use exchange::{Exchange, StateEntry};
 pub use header::Header;
+pub(crate) use id::random;
 pub use id::{NodeId, new_conversation_id};
 pub use message::Message;
 pub use names::{Checkpoint, Mode, Schema, Status, TitleSource};

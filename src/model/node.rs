@@ -37,8 +37,12 @@ impl<C: NodeContent> Node<C> {
     }
 
     pub(crate) fn read(id: NodeId, reader: &mut Reader<'_>) -> Result<Self> {
+        Self::read_with(id, reader, C::Fields::default())
+    }
+
+    /// As `read`, with `fields` standing for those that the JSON lacks.
+    pub(crate) fn read_with(id: NodeId, reader: &mut Reader<'_>, mut fields: C::Fields) -> Result<Self> {
         let (mut parent, mut children, mut selected_child) = (None, Vec::new(), None);
-        let mut fields = C::Fields::default();
         let read = reader.object("the node", |reader, key| {
             let field = key.raw();
             let link = |reader: &mut Reader<'_>| NodeId::read(reader.escaped(field)?, field);

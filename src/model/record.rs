@@ -34,13 +34,13 @@ pub struct Parts<C = Exchange> {
 impl<C: NodeContent> Parts<C> {
     /// Reads the fields of a record of this schema.
     pub fn from_json(json: &Json) -> Result<Self> {
-        Self::read(json, Node::read)
+        Self::read(json, |id, reader| Node::read(id, reader).map(Some))
     }
 
     /// As `from_json`, with `read_node` to consume each value of `nodes`.
     pub(crate) fn read(
         json: &Json,
-        mut read_node: impl FnMut(NodeId, &mut Reader<'_>) -> Result<Node<C>>,
+        mut read_node: impl FnMut(NodeId, &mut Reader<'_>) -> Result<Option<Node<C>>>,
     ) -> Result<Self> {
         if !json.is_object() {
             return Err(Error::record("the record", "must be an object"));
@@ -51,7 +51,7 @@ impl<C: NodeContent> Parts<C> {
         let (mut fields, mut nodes, mut leaf) = (header::Fields::default(), Vec::new(), None);
         Reader::new(json).object("the record", |reader, key| match key.raw() {
             "nodes" => reader.object("nodes", |reader, id| {
-                read_node(NodeId::read(id, "a node's id")?, reader).map(|node| nodes.push(node))
+                read_node(NodeId::read(id, "a node's id")?, reader).map(|node| nodes.extend(node))
             }),
             field if field == C::LEAF_KEY => {
                 reader.optional(|reader| NodeId::read(reader.escaped(field)?, field)).map(|id| leaf = id)
@@ -66,6 +66,11 @@ impl<C: NodeContent> Parts<C> {
 
     /// Checks that the nodes form a tree, and names the node where they do not.
     pub fn into_record(self) -> Result<Record<C>> {
+        let tree = self.tree()?;
+        Ok(self.with_tree(tree))
+    }
+
+    pub(crate) fn tree(&self) -> Result<Tree> {
         let tree = Tree::from_nodes(&self.nodes, self.leaf.as_deref())?;
         if let (Schema::V2, &[first, second, ..]) = (C::SCHEMA, tree.roots()) {
             return Err(Error::tree(
@@ -73,7 +78,11 @@ impl<C: NodeContent> Parts<C> {
                 format!("has no parent, but the root is {:?}", tree.id(first)),
             ));
         }
-        Ok(Record::assemble(self.header, tree, self.nodes.into_iter().map(|node| node.content).collect()))
+        Ok(tree)
+    }
+
+    pub(crate) fn with_tree(self, tree: Tree) -> Record<C> {
+        Record::assemble(self.header, tree, self.nodes.into_iter().map(|node| node.content).collect())
     }
 }
 
@@ -90,13 +99,18 @@ impl<C: NodeContent> Record<C> {
 
     /// The record as shinychat spells it: v1 with every null, v2 without them.
     pub fn to_json(&self) -> Json {
+        self.write_with(NodeRef::write)
+    }
+
+    /// The record's JSON, with each node as `write_node` spells it.
+    pub(crate) fn write_with<'a>(&'a self, mut write_node: impl FnMut(NodeRef<'a, C>, &mut String)) -> Json {
         Json::build(|out| {
-            out.reserve(self.contents.iter().map(|content| content.summary().json_bytes + 100).sum());
+            out.reserve(self.contents.iter().map(|content| content.known_json_bytes() + 100).sum());
             let mut record = ObjectWriter::new(out);
             self.header.write_opening(&mut record, C::SCHEMA);
             let mut nodes = ObjectWriter::new(record.key("nodes"));
             for node in self.nodes() {
-                node.write(nodes.key(Text::from(node.id().as_str()).escaped()));
+                write_node(node, nodes.key(Text::from(node.id().as_str()).escaped()));
             }
             nodes.end();
             record.scalar("next_node_seq", self.header.next_node_seq);
@@ -246,11 +260,27 @@ impl AnyRecord {
         }
     }
 
+    /// The size of its nodes' content as JSON.
+    pub(crate) fn json_bytes(&self) -> usize {
+        match self {
+            Self::V1(record) => record.contents.iter().map(|content| content.summary().json_bytes).sum(),
+            Self::V2(record) => record.contents.iter().map(|content| content.summary().json_bytes).sum(),
+        }
+    }
+
     /// The record's own fields.
     pub fn header(&self) -> &Header {
         match self {
             Self::V1(record) => &record.header,
             Self::V2(record) => &record.header,
+        }
+    }
+
+    /// The record's own fields, to change them.
+    pub fn header_mut(&mut self) -> &mut Header {
+        match self {
+            Self::V1(record) => &mut record.header,
+            Self::V2(record) => &mut record.header,
         }
     }
 }

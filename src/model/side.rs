@@ -22,6 +22,13 @@ pub(crate) struct Fields {
     extra: Members,
 }
 
+impl Side {
+    /// The fields of a node whose turns are in a journal.
+    pub(crate) fn blank_fields() -> Fields {
+        Fields { turns: Some(Json::empty_array()), ..Fields::default() }
+    }
+}
+
 impl NodeContent for Side {}
 
 impl Body for Side {
@@ -83,9 +90,5 @@ impl Body for Side {
 
     fn into_any(record: Record<Self>) -> AnyRecord {
         AnyRecord::V1(record)
-    }
-
-    fn from_any(record: &AnyRecord) -> Option<&Record<Self>> {
-        if let AnyRecord::V1(record) = record { Some(record) } else { None }
     }
 }

@@ -46,6 +46,14 @@ impl Timestamp {
         Self::from_micros(self.micros).unwrap_or_else(|_| self.clone())
     }
 
+    /// With a final `Z` in place of `+00:00`.
+    pub(crate) fn zulu(&self) -> Self {
+        match self.text.strip_suffix("+00:00") {
+            Some(time) => Self { text: compact_str::format_compact!("{time}Z"), micros: self.micros },
+            None => self.clone(),
+        }
+    }
+
     fn utc(instant: jiff::Timestamp) -> Self {
         Self { text: instant.to_compact_string(), micros: instant.as_microsecond() }
     }

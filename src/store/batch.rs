@@ -17,32 +17,39 @@ pub(crate) struct Prepared {
 }
 
 impl Prepared {
-    pub(crate) fn new(partition: Partition, record: AnyRecord) -> Result<Self> {
+    pub(crate) fn new(partition: Partition, record: AnyRecord, original: Option<RecordV1>) -> Result<Self> {
         partitions::check_names(&partition)?;
-        let rows = AnyDraft::new(None, Slot::new(PartitionKey::of(&partition), &record.header().id), &record).encode()?;
-        Ok(Self { partition, record, original: None, rows })
+        let rows = AnyDraft::new(None, Slot::new(PartitionKey::of(&partition), &record.header().id), &record)
+            .encode()?;
+        Ok(Self { partition, record, original, rows })
     }
 
-    /// The size of the rows.
+    /// Roughly the memory that it holds.
     pub(crate) fn bytes(&self) -> usize {
-        self.rows.bytes()
+        self.rows.bytes() + self.record.json_bytes()
     }
 }
 
 impl Store {
     /// Merges each record by the rules of an import, and says what became of it: one that is refused stops
     /// no other. Without `force`, a deleted conversation is `StillDeleted`, and a converted one `V1OverV2`.
-    pub(crate) fn save_batch(&self, batch: &[Prepared], force: bool) -> Result<Vec<Result<Saved>>> {
+    pub(crate) fn save_batch(&self, batch: &[&Prepared], force: bool) -> Result<Vec<Result<Saved>>> {
         let origin = if force { Origin::Forced } else { Origin::Imported };
         self.writing(|tx| batch.iter().map(|prepared| self.save_prepared(tx, prepared, origin)).collect())
     }
 
-    pub(super) fn save_prepared(&self, tx: &dyn Write, prepared: &Prepared, origin: Origin) -> Result<Result<Saved>> {
+    pub(super) fn save_prepared(
+        &self,
+        tx: &dyn Write,
+        prepared: &Prepared,
+        origin: Origin,
+    ) -> Result<Result<Saved>> {
         let Prepared { partition, record, original, rows } = prepared;
         let mut place = self.place(tx, partition, &record.header().id)?;
         place.cache = None;
         let planned = place.save(record, origin, Some(rows)).and_then(|(commit, saved)| {
-            let is_new = matches!(saved.outcome, Outcome::Created | Outcome::Restored) && commit.original.is_none();
+            let is_new =
+                matches!(saved.outcome, Outcome::Created | Outcome::Restored) && commit.original.is_none();
             let Some(original) = original.as_ref().filter(|_| is_new) else { return Ok((commit, saved)) };
             Ok((Commit { original: Some(place.keep(Some(original))?), ..commit }, saved))
         });

@@ -28,7 +28,9 @@ impl Store {
     /// Adds an exchange under any node, by default the active leaf, and makes it active. Returns its id.
     /// The cost does not grow with the conversation.
     pub fn append(&self, partition: &Partition, id: &str, exchange: &NewExchange) -> Result<NodeId> {
-        self.change(partition, id, |draft| edit::append(draft, exchange).map(|ix| draft.tree().id(ix).clone()))
+        self.change(partition, id, |draft| {
+            edit::append(draft, exchange).map(|ix| draft.tree().id(ix).clone())
+        })
     }
 
     /// Opens a pending sibling of an exchange on the active branch, with another input. Returns its id.
@@ -48,22 +50,43 @@ impl Store {
 
     /// Adds a complete message. An assistant's makes the status `ok`.
     pub fn add_message(&self, partition: &Partition, id: &str, node: &str, message: &Message) -> Result<()> {
-        self.change_node(partition, id, node, |draft, ix| edit::add_message(draft, ix, message.clone(), false))
+        self.change_node(partition, id, node, |draft, ix| {
+            edit::add_message(draft, ix, message.clone(), false)
+        })
     }
 
     /// Adds the first part of a streamed message, which makes the status `pending`.
-    pub fn stream_message(&self, partition: &Partition, id: &str, node: &str, message: &Message) -> Result<()> {
+    pub fn stream_message(
+        &self,
+        partition: &Partition,
+        id: &str,
+        node: &str,
+        message: &Message,
+    ) -> Result<()> {
         self.change_node(partition, id, node, |draft, ix| edit::add_message(draft, ix, message.clone(), true))
     }
 
     /// Replaces a node's last message.
-    pub fn replace_message(&self, partition: &Partition, id: &str, node: &str, message: &Message) -> Result<()> {
+    pub fn replace_message(
+        &self,
+        partition: &Partition,
+        id: &str,
+        node: &str,
+        message: &Message,
+    ) -> Result<()> {
         self.change_node(partition, id, node, |draft, ix| edit::replace_message(draft, ix, message.clone()))
     }
 
     /// Ends a response with a final status, counts it, and marks it as a place to resume: both
     /// [`Record::finish`] and [`Record::settle`].
-    pub fn finish(&self, partition: &Partition, id: &str, node: &str, status: Status, error: Option<&str>) -> Result<()> {
+    pub fn finish(
+        &self,
+        partition: &Partition,
+        id: &str,
+        node: &str,
+        status: Status,
+        error: Option<&str>,
+    ) -> Result<()> {
         self.change_node(partition, id, node, |draft, ix| {
             edit::finish(draft, ix, status, error)?;
             edit::settle(draft, ix)
@@ -84,7 +107,13 @@ impl Store {
     }
 
     /// Records the system prompt at a node; `""` means none. The nodes below keep theirs.
-    pub fn capture_system_prompt(&self, partition: &Partition, id: &str, node: &str, prompt: &Text) -> Result<()> {
+    pub fn capture_system_prompt(
+        &self,
+        partition: &Partition,
+        id: &str,
+        node: &str,
+        prompt: &Text,
+    ) -> Result<()> {
         self.change_node(partition, id, node, |draft, ix| capture::system_prompt(draft, ix, prompt))
     }
 
@@ -106,7 +135,9 @@ impl Store {
     /// Sets the title, as the user's choice.
     pub fn rename(&self, partition: &Partition, id: &str, title: impl Into<Text>) -> Result<()> {
         let title = title.into();
-        let rename = |header: &mut Header| (header.title, header.title_source) = (title.clone(), Some(TitleSource::User));
+        let rename = |header: &mut Header| {
+            (header.title, header.title_source) = (title.clone(), Some(TitleSource::User))
+        };
         self.at(partition, id, |place| {
             let commit = match place.require()? {
                 AnyDraft::V1(mut draft) => {
@@ -123,11 +154,18 @@ impl Store {
     }
 
     fn again(&self, partition: &Partition, id: &str, node: &str, how: &Again) -> Result<NodeId> {
-        self.change_node(partition, id, node, |draft, ix| edit::again(draft, ix, how).map(|ix| draft.tree().id(ix).clone()))
+        self.change_node(partition, id, node, |draft, ix| {
+            edit::again(draft, ix, how).map(|ix| draft.tree().id(ix).clone())
+        })
     }
 
     /// Makes active the node that `choose` finds in the conversation as v2.
-    fn activate(&self, partition: &Partition, id: &str, choose: impl Fn(&V2<'_>) -> Result<Ix>) -> Result<NodeId> {
+    fn activate(
+        &self,
+        partition: &Partition,
+        id: &str,
+        choose: impl Fn(&V2<'_>) -> Result<Ix>,
+    ) -> Result<NodeId> {
         let chosen = |draft: &V2<'_>| choose(draft).map(|ix| (ix, draft.tree().id(ix).clone()));
         self.at(partition, id, |place| match place.require()? {
             AnyDraft::V2(mut draft) => {
@@ -147,7 +185,12 @@ impl Store {
         })
     }
 
-    fn change<T>(&self, partition: &Partition, id: &str, edit: impl Fn(&mut V2<'_>) -> Result<T>) -> Result<T> {
+    fn change<T>(
+        &self,
+        partition: &Partition,
+        id: &str,
+        edit: impl Fn(&mut V2<'_>) -> Result<T>,
+    ) -> Result<T> {
         self.at(partition, id, |place| place.edit(place.require()?, &edit))
     }
 

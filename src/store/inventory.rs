@@ -37,7 +37,11 @@ impl Store {
     /// The conversations of one partition, or of all.
     pub(crate) fn inventory(&self, only: Option<&Partition>) -> Result<Inventory> {
         match only {
-            Some(partition) => self.in_partition(partition, |_, _| Ok(None), |tx, home| self.take_stock(tx, Some((partition, home)))),
+            Some(partition) => self.in_partition(
+                partition,
+                |_, _| Ok(None),
+                |tx, home| self.take_stock(tx, Some((partition, home))),
+            ),
             None => self.reading(|tx| self.take_stock(tx, None)),
         }
     }
@@ -83,9 +87,14 @@ impl Store {
         }
         for shelf in found.values().filter(|shelf| shelf.entries.len() as u64 != shelf.expected) {
             let (seen, expected) = (shelf.entries.len(), shelf.expected);
-            let name = shelf.partition.as_ref().map(|own| format!("the partition ({:?}, {:?})", own.chat_id(), own.scope()));
+            let name = shelf
+                .partition
+                .as_ref()
+                .map(|own| format!("the partition ({:?}, {:?})", own.chat_id(), own.scope()));
             let name = name.unwrap_or_else(|| "a partition whose name is lost".to_owned());
-            damage.push(Error::corrupt(format!("{name} has {seen} readable list entries, and counts {expected}")));
+            damage.push(Error::corrupt(format!(
+                "{name} has {seen} readable list entries, and counts {expected}"
+            )));
         }
 
         let outside = match (only, &self.0.legacy) {
@@ -94,7 +103,8 @@ impl Store {
             (None, None) => Vec::new(),
         };
         for partition in outside {
-            let home = partitions::home(tx, &partition).or_else(|error| tolerate(error).map(|_| PartitionKey::of(&partition)))?;
+            let home = partitions::home(tx, &partition)
+                .or_else(|error| tolerate(error).map(|_| PartitionKey::of(&partition)))?;
             let shelf = found.entry(home).or_default();
             let ids = shelf.entries.iter().map(|entry| entry.id.as_str());
             let legacy = self.legacy_entries(tx, &partition, home, ids)?;
@@ -117,7 +127,12 @@ impl Found {
     }
 }
 
-fn heads(tx: &dyn Read, prefix: &[u8], found: &mut BTreeMap<PartitionKey, Found>, damage: &mut Vec<Error>) -> Result<()> {
+fn heads(
+    tx: &dyn Read,
+    prefix: &[u8],
+    found: &mut BTreeMap<PartitionKey, Found>,
+    damage: &mut Vec<Error>,
+) -> Result<()> {
     tx.scan(Table::Conversations, prefix, &mut |key, bytes| {
         let slot = Slot::from_key(Table::Conversations, key)?;
         match head::decode(slot, bytes) {
@@ -131,4 +146,12 @@ fn heads(tx: &dyn Read, prefix: &[u8], found: &mut BTreeMap<PartitionKey, Found>
 /// Passes on any error but damage.
 fn tolerate(error: Error) -> Result<Error> {
     if matches!(error, Error::Corrupt { .. }) { Ok(error) } else { Err(error) }
+}
+
+/// Each conversation's shelf and id.
+pub(super) fn conversations(shelves: &[Shelf]) -> Vec<(&Shelf, &str)> {
+    shelves
+        .iter()
+        .flat_map(|shelf| shelf.entries.iter().map(move |entry| (shelf, entry.id.as_str())))
+        .collect()
 }

@@ -7,15 +7,29 @@ mod edit;
 mod find;
 mod inventory;
 mod list;
+mod parallel;
 mod place;
+mod prune;
 mod read;
+mod report;
 mod save;
+mod search;
+mod select;
+mod stats;
+mod transfer;
+mod verify;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use prune::Prune;
 pub use save::{Outcome, Saved};
+pub use search::Hit;
+pub use select::Selection;
+pub use stats::Stats;
+pub use transfer::{Note, NoteKind, Progress, Subject, Transfer, TransferOptions};
+pub use verify::{Damage, Verification};
 
 use crate::backend::{self, Backend, Read, Write};
 use crate::history::Legacy;

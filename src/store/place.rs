@@ -44,14 +44,28 @@ impl Store {
     }
 
     /// Locks the partition, and looks at what it has under `id`.
-    pub(super) fn place<'t>(&'t self, tx: &'t dyn Write, partition: &'t Partition, id: &'t str) -> Result<Place<'t>> {
+    pub(super) fn place<'t>(
+        &'t self,
+        tx: &'t dyn Write,
+        partition: &'t Partition,
+        id: &'t str,
+    ) -> Result<Place<'t>> {
         let slot = Slot::new(partitions::lock(tx, partition)?, id);
         let mut head = head::row(tx, slot)?;
         if head.is_none() && self.claim(tx, partition)? {
             head = head::row(tx, slot)?;
         }
         let tombstone = if head.is_none() { tombstones::get(tx, slot)? } else { None };
-        Ok(Place { tx, partition, id, slot, head, tombstone, cache: Some(&self.0.cache), legacy: self.0.legacy.as_ref() })
+        Ok(Place {
+            tx,
+            partition,
+            id,
+            slot,
+            head,
+            tombstone,
+            cache: Some(&self.0.cache),
+            legacy: self.0.legacy.as_ref(),
+        })
     }
 }
 
@@ -89,7 +103,8 @@ impl<'t> Place<'t> {
     /// The changes that keep this original, or none, in place of any that was kept before.
     pub(super) fn keep(&self, original: Option<&RecordV1>) -> Result<Changes> {
         let slot = self.slot.original();
-        let mut changes = original.map_or(Ok(Changes::new(slot)), |record| Draft::new(None, slot, record).encode())?;
+        let mut changes =
+            original.map_or(Ok(Changes::new(slot)), |record| Draft::new(None, slot, record).encode())?;
         changes.clear_first(self.tx)?;
         Ok(changes)
     }

@@ -50,7 +50,9 @@ impl Store {
 
     /// The state that an edit, retry or regeneration of this exchange starts from.
     pub fn state_before(&self, partition: &Partition, id: &str, node: &str) -> Result<State> {
-        self.find_v2(partition, id, |draft| fold::state(draft, draft.tree().parent(draft.tree().require(node)?)))
+        self.find_v2(partition, id, |draft| {
+            fold::state(draft, draft.tree().parent(draft.tree().require(node)?))
+        })
     }
 
     /// The displayed messages of the active branch.

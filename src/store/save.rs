@@ -96,13 +96,22 @@ impl Store {
 
 impl<'t> Place<'t> {
     /// The commit that merges a record in. `rows` may be the record, encoded as if nothing were stored.
-    pub(super) fn save(&self, record: &AnyRecord, origin: Origin, rows: Option<&Changes>) -> Result<(Commit, Saved)> {
+    pub(super) fn save(
+        &self,
+        record: &AnyRecord,
+        origin: Origin,
+        rows: Option<&Changes>,
+    ) -> Result<(Commit, Saved)> {
         let source = Source { imported: origin != Origin::Live, converting: false };
         let converting = Source { converting: true, ..source };
         match (self.open()?, record) {
             (None, _) => self.create(record, origin, rows),
-            (Some(AnyDraft::V1(draft)), AnyRecord::V1(copy)) => self.merge(compare(&draft, copy, source)?, draft, copy),
-            (Some(AnyDraft::V2(draft)), AnyRecord::V2(copy)) => self.merge(compare(&draft, copy, source)?, draft, copy),
+            (Some(AnyDraft::V1(draft)), AnyRecord::V1(copy)) => {
+                self.merge(compare(&draft, copy, source)?, draft, copy)
+            }
+            (Some(AnyDraft::V2(draft)), AnyRecord::V2(copy)) => {
+                self.merge(compare(&draft, copy, source)?, draft, copy)
+            }
             (Some(AnyDraft::V2(draft)), AnyRecord::V1(copy)) if origin == Origin::Forced => {
                 let copy = copy.upgrade().record;
                 self.merge(compare(&draft, &copy, converting)?, draft, &copy)
@@ -132,12 +141,20 @@ impl<'t> Place<'t> {
         };
         let commit = match rows.filter(|rows| rows.slot == self.slot) {
             Some(rows) => Commit { conversation: Some(rows.clone()), original: None },
-            None => Commit { conversation: Some(AnyDraft::new(self.cache, self.slot, record).encode()?), original: None },
+            None => Commit {
+                conversation: Some(AnyDraft::new(self.cache, self.slot, record).encode()?),
+                original: None,
+            },
         };
         Ok((commit, Saved::new(outcome, record.node_count())))
     }
 
-    fn merge<C: NodeContent>(&self, merge: Merge<C>, mut draft: Draft<'t, C>, copy: &Record<C>) -> Result<(Commit, Saved)> {
+    fn merge<C: NodeContent>(
+        &self,
+        merge: Merge<C>,
+        mut draft: Draft<'t, C>,
+        copy: &Record<C>,
+    ) -> Result<(Commit, Saved)> {
         if !merge.apply(&mut draft, copy)? {
             let mut exact = copy.clone();
             exact.header = merge.header.clone();

@@ -28,7 +28,8 @@ pub(super) fn fill_header(header: &mut Header, json: &Json) {
     header.client_info = fields.next().unwrap_or_else(Json::empty_object);
     header.bookmark_state_id = fields.next().and_then(|bookmark| bookmark.as_text());
     header.values = fields.next().filter(Json::is_object);
-    header.extra = fields.next().iter().flat_map(Json::members).map(|(key, value)| (key.into(), value)).collect();
+    header.extra =
+        fields.next().iter().flat_map(Json::members).map(|(key, value)| (key.into(), value)).collect();
 }
 
 /// `refs` are the template's addresses, sorted.
@@ -44,11 +45,19 @@ pub(super) fn encode(slot: Slot, template: &Template, refs: &[Ref], past_titles:
 
 pub(super) fn decode(tx: &dyn Read, slot: Slot, bytes: &[u8]) -> Result<(AboutRow, Json)> {
     let (about, payload) = row::decode::<AboutRow>(Table::Tree, &slot.about(), bytes)?;
-    let hole = |&(offset, at): &(u32, u32)| Some((offset as usize, Hole::Shared(about.refs.get(at as usize)?.address)));
+    let hole = |&(offset, at): &(u32, u32)| {
+        Some((offset as usize, Hole::Shared(about.refs.get(at as usize)?.address)))
+    };
     let holes: Option<Vec<_>> = about.holes.iter().map(hole).collect();
     let holes = holes.ok_or_else(|| row::damaged(Table::Tree, "refers to a value that it does not list"))?;
     let (mut values, mut json) = (Found::default(), String::new());
     shared::fetch(tx, slot.partition, Template::addresses(&holes), &mut values)?;
-    Template::fill((&about.frame.unpack_text(payload, "")?, &holes), &values, "", limits::NODE_BYTES, &mut json)?;
+    Template::fill(
+        (&about.frame.unpack_text(payload, "")?, &holes),
+        &values,
+        "",
+        limits::NODE_BYTES,
+        &mut json,
+    )?;
     Ok((about, Json::trusted(json)))
 }

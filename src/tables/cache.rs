@@ -27,7 +27,8 @@ struct Generations {
 impl Cache {
     /// The skeleton that this head vouches for.
     pub(super) fn load(&self, tx: &dyn Read, slot: Slot, head: &[u8]) -> Result<Arc<Skeleton>> {
-        let known = self.lock().and_then(|cache| cache.newer.get(&slot).or_else(|| cache.older.get(&slot)).cloned());
+        let known =
+            self.lock().and_then(|cache| cache.newer.get(&slot).or_else(|| cache.older.get(&slot)).cloned());
         if let Some(known) = known.filter(|known| known.head == head) {
             return Ok(known);
         }

@@ -35,7 +35,12 @@ impl Changes {
 
     /// The size of the rows to put.
     pub(crate) fn bytes(&self) -> usize {
-        self.puts.iter().map(|(_, _, row)| row).chain(self.acquired.iter().map(|(_, row)| row)).map(Vec::len).sum()
+        self.puts
+            .iter()
+            .map(|(_, _, row)| row)
+            .chain(self.acquired.iter().map(|(_, row)| row))
+            .map(Vec::len)
+            .sum()
     }
 
     pub(super) fn put(&mut self, table: Table, key: Key, row: Vec<u8>) {

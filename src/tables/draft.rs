@@ -10,6 +10,9 @@ use crate::fold::{Context, Plan};
 use crate::model::{Edit, Ix, Nodes, Summary, Tree};
 use crate::{AnyRecord, Content, Exchange, Header, NodeContent, Record, Result, Schema, Side};
 
+/// How many senders of reports a conversation remembers.
+const REPORTERS: usize = 16;
+
 pub(crate) struct Draft<'t, C> {
     pub(super) stored: Stored<'t, C>,
     pub(super) cache: Option<&'t Cache>,
@@ -19,6 +22,7 @@ pub(crate) struct Draft<'t, C> {
     pub(super) added: Vec<Content<C>>,
     /// The header and leaf as stored, from the first edit on.
     pub(super) before: Option<(Header, Option<Ix>)>,
+    pub(super) reported: bool,
 }
 
 pub(crate) enum AnyDraft<'t> {
@@ -52,13 +56,6 @@ impl<'t> AnyDraft<'t> {
         }
     }
 
-    pub(crate) fn skeleton(&self) -> &Skeleton {
-        match self {
-            Self::V1(draft) => draft.skeleton(),
-            Self::V2(draft) => draft.skeleton(),
-        }
-    }
-
     pub(crate) fn record(&self) -> Result<AnyRecord> {
         match self {
             Self::V1(draft) => draft.record().map(AnyRecord::V1),
@@ -76,7 +73,7 @@ impl<'t> AnyDraft<'t> {
 
 impl<'t, C: NodeContent> Draft<'t, C> {
     fn over(stored: Stored<'t, C>, cache: Option<&'t Cache>) -> Self {
-        Self { stored, cache, changed: BTreeMap::new(), added: Vec::new(), before: None }
+        Self { stored, cache, changed: BTreeMap::new(), added: Vec::new(), before: None, reported: false }
     }
 
     /// A draft that stores this record from nothing.
@@ -90,6 +87,7 @@ impl<'t, C: NodeContent> Draft<'t, C> {
     pub(crate) fn successor<D: NodeContent>(&self, record: &Record<D>) -> Draft<'t, D> {
         let mut next = Draft::new(self.cache, self.slot(), record);
         next.skeleton_mut().past_titles.clone_from(&self.skeleton().past_titles);
+        next.skeleton_mut().reporters.clone_from(&self.skeleton().reporters);
         next.before = Some((self.header().clone(), None));
         next
     }
@@ -108,6 +106,19 @@ impl<'t, C: NodeContent> Draft<'t, C> {
         self.prefetch(&all)?;
         let contents = all.into_iter().map(|ix| self.content(ix)).collect::<Result<_>>()?;
         Ok(Record::assemble(self.header().clone(), self.tree().clone(), contents))
+    }
+
+    /// Notes a report's number. False if its sender has got that far already.
+    pub(crate) fn note_report(&mut self, sender: u64, number: u64) -> bool {
+        if self.skeleton().reporters.iter().any(|&(known, last)| known == sender && last >= number) {
+            return false;
+        }
+        let reporters = &mut self.skeleton_mut().reporters;
+        reporters.retain(|&(known, _)| known != sender);
+        reporters.insert(0, (sender, number));
+        reporters.truncate(REPORTERS);
+        self.reported = true;
+        true
     }
 
     /// How many nodes have rows.
@@ -155,7 +166,8 @@ impl<C: NodeContent> Nodes<C> for Draft<'_, C> {
     }
 
     fn prefetch(&self, nodes: &[Ix]) -> Result<()> {
-        self.stored.prefetch(&nodes.iter().copied().filter(|&ix| self.edited(ix).is_none()).collect::<Vec<_>>())
+        self.stored
+            .prefetch(&nodes.iter().copied().filter(|&ix| self.edited(ix).is_none()).collect::<Vec<_>>())
     }
 
     fn apply_turns(&self, nodes: &[Ix], context: &mut Context) -> Result<()> {
@@ -188,7 +200,9 @@ impl<C: NodeContent> Edit<C> for Draft<'_, C> {
         match ix.checked_sub(self.stored_len()).map(|added| self.added.get_mut(added as usize)) {
             Some(Some(old)) => *old = content,
             Some(None) => self.added.push(content),
-            None if content.summary().digest == self.stored.summary(ix).digest => _ = self.changed.remove(&ix),
+            None if content.summary().digest == self.stored.summary(ix).digest => {
+                _ = self.changed.remove(&ix)
+            }
             None => _ = self.changed.insert(ix, content),
         }
     }

@@ -49,8 +49,10 @@ impl<C: NodeContent> Draft<'_, C> {
     }
 
     fn is_unchanged(&self) -> bool {
-        let same = |(header, leaf): &(Header, Option<Ix>)| header == self.header() && *leaf == self.tree().leaf();
+        let same =
+            |(header, leaf): &(Header, Option<Ix>)| header == self.header() && *leaf == self.tree().leaf();
         self.skeleton().is_stored()
+            && !self.reported
             && self.changed.is_empty()
             && self.added.is_empty()
             && !self.tree().is_touched()
@@ -62,7 +64,11 @@ impl<C: NodeContent> Draft<'_, C> {
         self.unpatch_dependants()?;
         let (mut found, mut notes) = (Found::default(), BTreeMap::new());
         let rewrites = self.rewrites(&mut notes, &mut found)?;
-        let created = self.changed.values().chain(&self.added).filter_map(|node| Some(node.as_exchange()?.created_at.micros()));
+        let created = self
+            .changed
+            .values()
+            .chain(&self.added)
+            .filter_map(|node| Some(node.as_exchange()?.created_at.micros()));
         let newest = created.max();
         let before = self.before.as_ref().map(|(header, _)| header.clone());
 
@@ -91,7 +97,8 @@ impl<C: NodeContent> Draft<'_, C> {
             return Ok(());
         }
         let tree = self.tree();
-        let parents: Vec<Ix> = self.changed.keys().copied().filter(|&ix| !tree.children(ix).is_empty()).collect();
+        let parents: Vec<Ix> =
+            self.changed.keys().copied().filter(|&ix| !tree.children(ix).is_empty()).collect();
         self.stored.prefetch(&parents)?;
         let mut below = Vec::new();
         for ix in parents {
@@ -132,8 +139,10 @@ impl<C: NodeContent> Draft<'_, C> {
         spans.extend((!packed.is_empty()).then_some(packed));
         self.stored.fetch_runs(spans.iter().flat_map(Range::clone))?;
 
-        let stored = spans.into_iter().map(|span| (runs[span.start].nodes.start..runs[span.end - 1].nodes.end, span));
-        let added = (!self.added.is_empty()).then(|| (self.stored_len()..self.tree().all().end, runs.len()..runs.len()));
+        let stored =
+            spans.into_iter().map(|span| (runs[span.start].nodes.start..runs[span.end - 1].nodes.end, span));
+        let added = (!self.added.is_empty())
+            .then(|| (self.stored_len()..self.tree().all().end, runs.len()..runs.len()));
         let mut rewrites = Vec::new();
         for (nodes, runs) in stored.chain(added) {
             let texts = nodes.clone().map(|ix| match self.edited(ix) {
@@ -145,7 +154,13 @@ impl<C: NodeContent> Draft<'_, C> {
         Ok(rewrites)
     }
 
-    fn node_text(&self, ix: Ix, content: &Content<C>, notes: &mut BTreeMap<Ix, Note>, found: &mut Found) -> Result<NodeText> {
+    fn node_text(
+        &self,
+        ix: Ix,
+        content: &Content<C>,
+        notes: &mut BTreeMap<Ix, Note>,
+        found: &mut Found,
+    ) -> Result<NodeText> {
         let summary = content.summary();
         limits::check("the size of a node in bytes", summary.json_bytes, limits::NODE_BYTES)?;
         limits::check("the length of a node's id in bytes", self.tree().id(ix).len(), limits::NAME_BYTES)?;
@@ -167,7 +182,13 @@ impl<C: NodeContent> Draft<'_, C> {
     }
 
     /// A snapshot as a patch on its parent's turns, with the number of entries needed to rebuild those.
-    fn patch(&self, ix: Ix, turns: &str, notes: &BTreeMap<Ix, Note>, found: &mut Found) -> Result<Option<(Template, u32)>> {
+    fn patch(
+        &self,
+        ix: Ix,
+        turns: &str,
+        notes: &BTreeMap<Ix, Note>,
+        found: &mut Found,
+    ) -> Result<Option<(Template, u32)>> {
         let above = Plan::new(self, self.tree().parent(ix));
         let Some(&top) = above.nodes().first() else { return Ok(None) };
         let top = notes.get(&top).or(self.skeleton().notes.get(top as usize)).map_or(0, |note| note.chain);
@@ -202,7 +223,8 @@ impl Writer<'_> {
         } else if skeleton.is_stored() && before.is_some_and(|before| about::same(before, header)) {
             return Ok(());
         }
-        if !header.client_info.is_object() || header.values.as_ref().is_some_and(|values| !values.is_object()) {
+        if !header.client_info.is_object() || header.values.as_ref().is_some_and(|values| !values.is_object())
+        {
             return Err(Error::record("client_info and values", "must be objects"));
         }
         let json = about::json(header);
@@ -227,7 +249,8 @@ impl Writer<'_> {
 
     fn rewrite(&mut self, Rewrite { runs, first, texts }: Rewrite) -> Result<()> {
         let slot = self.changes.slot;
-        let sizes: Vec<usize> = (first..).zip(&texts).map(|(ix, text)| text.len() + self.skeleton.tree.id(ix).len()).collect();
+        let sizes: Vec<usize> =
+            (first..).zip(&texts).map(|(ix, text)| text.len() + self.skeleton.tree.id(ix).len()).collect();
         let (mut new, mut start, mut left) = (Vec::new(), 0, sizes.iter().sum::<usize>());
         while start < texts.len() {
             let (mut end, mut bytes) = (start, 0);
@@ -238,7 +261,11 @@ impl Writer<'_> {
             let (key, refs) = (slot.run(nodes.start), self.refs(texts.iter().flat_map(NodeText::addresses))?);
             let effort = if bytes < LOOSE_BYTES { Effort::Quick } else { Effort::Tight };
             let row = RunBody::encode(&key, texts, &refs, effort)?;
-            let body = BodyNote { text_bytes: bytes as u32, row_bytes: row.len() as u32, fingerprint: row::fingerprint(&row) };
+            let body = BodyNote {
+                text_bytes: bytes as u32,
+                row_bytes: row.len() as u32,
+                fingerprint: row::fingerprint(&row),
+            };
             self.changes.put(Table::Exchanges, key, row);
             new.push(self.tree_row(nodes, refs, body)?);
             (start, left) = (end, left - bytes);
@@ -268,7 +295,10 @@ impl Writer<'_> {
             if let Some(&(_, bytes)) = self.skeleton.uses.get(&address) {
                 return Ok(Ref { address, bytes });
             }
-            let text = self.found.remove(&address).ok_or_else(|| Error::corrupt("a row uses a value it does not list"))?;
+            let text = self
+                .found
+                .remove(&address)
+                .ok_or_else(|| Error::corrupt("a row uses a value it does not list"))?;
             let row = SharedValue::encode(&self.changes.slot.partition.shared(address), &text)?;
             let bytes = row.len() as u32;
             self.changes.acquired.push((address, row));

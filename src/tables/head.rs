@@ -63,6 +63,7 @@ pub(super) fn encode(slot: Slot, skeleton: &Skeleton) -> Result<Vec<u8>> {
         stored_bytes: skeleton.stored_bytes,
         json_bytes: skeleton.json_bytes,
         checksum: skeleton.checksum,
+        reporters: skeleton.reporters.clone(),
     };
     row::encode(slot.table, &slot.key(), &head, &[])
 }
@@ -74,7 +75,8 @@ impl HeadRow<'_> {
 
     pub(crate) fn entry(&self) -> ListEntry {
         // The fields of the head are about as long here as in JSON, so they count on both sides.
-        let own = (self.id.len() + self.title.len() + self.created_at.0.len() + self.updated_at.0.len()) as u64;
+        let own =
+            (self.id.len() + self.title.len() + self.created_at.0.len() + self.updated_at.0.len()) as u64;
         ListEntry {
             id: self.id.to_owned(),
             title: Escaped(self.title).into(),

@@ -5,8 +5,10 @@
 //! [`Changes`] that every write comes down to.
 
 mod about;
+mod audit;
 mod cache;
 mod changes;
+mod deletions;
 mod draft;
 mod encode;
 pub(crate) mod head;
@@ -16,9 +18,12 @@ mod shared;
 mod skeleton;
 mod stored;
 pub(crate) mod tombstones;
+pub(crate) mod usage;
 
+pub(crate) use audit::Audit;
 pub(crate) use cache::Cache;
 pub(crate) use changes::Changes;
+pub(crate) use deletions::Deletions;
 pub(crate) use draft::{AnyDraft, Draft};
 pub(crate) use keys::{PartitionKey, Slot};
 pub(crate) use skeleton::Skeleton;
@@ -34,6 +39,8 @@ pub(crate) fn get_one<T>(
     mut read: impl FnMut(&[u8], &[u8]) -> Result<T>,
 ) -> Result<Option<T>> {
     let mut found = None;
-    tx.get(table, std::slice::from_ref(&key), &mut |_, row| read(&key, row).map(|value| found = Some(value)))?;
+    tx.get(table, std::slice::from_ref(&key), &mut |_, row| {
+        read(&key, row).map(|value| found = Some(value))
+    })?;
     Ok(found)
 }

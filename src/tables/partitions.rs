@@ -19,7 +19,7 @@ pub(crate) fn decode(key: &[u8], bytes: &[u8]) -> Result<PartitionRow> {
     Ok(row::decode(Table::Partitions, key, bytes)?.0)
 }
 
-fn put(tx: &dyn Write, key: PartitionKey, partition: &PartitionRow) -> Result<()> {
+pub(super) fn put(tx: &dyn Write, key: PartitionKey, partition: &PartitionRow) -> Result<()> {
     tx.put(Table::Partitions, &key.0, &row::encode(Table::Partitions, &key.0, partition, &[])?)
 }
 
@@ -45,7 +45,8 @@ pub(crate) fn lock(tx: &dyn Write, partition: &Partition) -> Result<PartitionKey
 
 /// How many conversations a partition has, or none if it has no row.
 pub(crate) fn count(tx: &dyn Read, home: PartitionKey) -> Result<Option<u64>> {
-    Ok(get(tx, home)?.map(|row| if let PartitionRow::Home { conversations, .. } = row { conversations } else { 0 }))
+    Ok(get(tx, home)?
+        .map(|row| if let PartitionRow::Home { conversations, .. } = row { conversations } else { 0 }))
 }
 
 /// Changes a partition's number of conversations, and creates its row if need be.
@@ -81,7 +82,9 @@ fn aliases(tx: &dyn Read, partition: &Partition) -> Result<Vec<(PartitionKey, Op
     let mut aliases: Vec<_> = alias_keys(partition).into_iter().map(|alias| (alias, None)).collect();
     let keys: Vec<Key> = aliases.iter().map(|(alias, _)| alias.key()).collect();
     if !keys.is_empty() {
-        tx.get(Table::Partitions, &keys, &mut |at, bytes| decode(&keys[at], bytes).map(|row| aliases[at].1 = Some(row)))?;
+        tx.get(Table::Partitions, &keys, &mut |at, bytes| {
+            decode(&keys[at], bytes).map(|row| aliases[at].1 = Some(row))
+        })?;
     }
     Ok(aliases)
 }
@@ -94,7 +97,9 @@ pub(crate) fn waiting(tx: &dyn Read, partition: &Partition) -> Result<Vec<Partit
 
 /// Whether a partition has no row yet, and has history waiting for it under its directory names.
 pub(crate) fn is_awaited(tx: &dyn Read, partition: &Partition) -> Result<bool> {
-    Ok(partition.is_named() && get(tx, PartitionKey::of(partition))?.is_none() && !waiting(tx, partition)?.is_empty())
+    Ok(partition.is_named()
+        && get(tx, PartitionKey::of(partition))?.is_none()
+        && !waiting(tx, partition)?.is_empty())
 }
 
 /// The keys of a partition's rows in one table.
@@ -112,7 +117,8 @@ pub(crate) fn hand_over(tx: &dyn Write, from: PartitionKey, partition: &Partitio
         let keys = keys(tx, table, from)?;
         conversations += if table == Table::Conversations { keys.len() as i64 } else { 0 };
         for old_keys in keys.chunks(if table == Table::Shared { 8 } else { 256 }) {
-            let new_keys: Vec<Key> = old_keys.iter().map(|key| to.join(key.get(PARTITION_LEN..).unwrap_or_default())).collect();
+            let new_keys: Vec<Key> =
+                old_keys.iter().map(|key| to.join(key.get(PARTITION_LEN..).unwrap_or_default())).collect();
             let counts = shared::counts(tx, if table == Table::Counts { &new_keys } else { &[] })?;
             let mut rows = Vec::new();
             tx.get(table, old_keys, &mut |at, bytes| Ok(rows.push((at, bytes.to_vec()))))?;
@@ -137,7 +143,8 @@ pub(crate) fn hand_over(tx: &dyn Write, from: PartitionKey, partition: &Partitio
 
 impl NameRow {
     fn of(partition: &Partition) -> Self {
-        let (chat_id, scope) = (partition.chat_id().escaped().to_owned(), partition.scope().escaped().to_owned());
+        let (chat_id, scope) =
+            (partition.chat_id().escaped().to_owned(), partition.scope().escaped().to_owned());
         Self { chat_id, scope, named: partition.is_named() }
     }
 

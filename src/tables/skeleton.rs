@@ -8,7 +8,7 @@ use super::{Slot, about, head};
 use crate::backend::{Read, Table};
 use crate::codec::rows::{BodyNote, NodeRow, Ref, RunRow, flag};
 use crate::codec::{Address, row};
-use crate::model::{Ix, Kind, Link, Marks, Summary, Tree};
+use crate::model::{Ix, Kind, Link, Marks, Shown, Summary, Tree};
 use crate::{Error, Header, Json, Mode, Result, Schema, Text, limits};
 
 #[derive(Debug, Clone)]
@@ -21,6 +21,7 @@ pub(crate) struct Skeleton {
     pub(crate) tree: Tree,
     pub(crate) newest: i64,
     pub(crate) past_titles: Vec<u64>,
+    pub(crate) reporters: Vec<(u64, u64)>,
     /// One for each stored node.
     pub(super) notes: Vec<Note>,
     pub(super) about: Entry,
@@ -76,6 +77,7 @@ impl Skeleton {
             tree,
             newest: i64::MIN,
             past_titles: Vec::new(),
+            reporters: Vec::new(),
             notes: Vec::new(),
             about: Entry::default(),
             about_json_bytes: 0,
@@ -133,11 +135,14 @@ impl Skeleton {
         let entry = Entry::new(&about_row, about.refs, BodyNote::default());
         skeleton.count(&entry);
         skeleton.set_about(entry, &json);
-        if skeleton.checksum != head.checksum || links.len() != listed.nodes || skeleton.check_size().is_err() {
+        if skeleton.checksum != head.checksum || links.len() != listed.nodes || skeleton.check_size().is_err()
+        {
             return Err(incomplete());
         }
         skeleton.tree = Tree::from_links(links, head.leaf).map_err(|_| incomplete())?;
-        (skeleton.head, skeleton.newest, skeleton.past_titles) = (head_bytes.to_vec(), head.newest, about.past_titles);
+        (skeleton.head, skeleton.newest, skeleton.past_titles) =
+            (head_bytes.to_vec(), head.newest, about.past_titles);
+        skeleton.reporters = head.reporters;
         Ok(skeleton)
     }
 
@@ -150,11 +155,6 @@ impl Skeleton {
         self.header.title == *title || self.past_titles.contains(&title_hash(title))
     }
 
-    /// The shared values that the conversation uses.
-    pub(crate) fn addresses(&self) -> impl Iterator<Item = Address> + '_ {
-        self.uses.keys().copied()
-    }
-
     /// The position in `runs` of the run that holds a stored node.
     pub(super) fn run_of(&self, ix: Ix) -> usize {
         self.runs.partition_point(|run| run.nodes.end <= ix)
@@ -162,7 +162,10 @@ impl Skeleton {
 
     /// Roughly what it takes in memory.
     pub(super) fn weight(&self) -> usize {
-        1024 + 160 * self.notes.len() + 80 * self.uses.len() + self.head.len() + self.about_json_bytes as usize
+        1024 + 160 * self.notes.len()
+            + 80 * self.uses.len()
+            + self.head.len()
+            + self.about_json_bytes as usize
     }
 
     pub(super) fn check_size(&self) -> Result<()> {
@@ -215,7 +218,13 @@ impl Skeleton {
     }
 
     /// The row in `tree` for these nodes.
-    pub(super) fn encode_run(&self, slot: Slot, nodes: Range<Ix>, refs: &[Ref], body: BodyNote) -> Result<Vec<u8>> {
+    pub(super) fn encode_run(
+        &self,
+        slot: Slot,
+        nodes: Range<Ix>,
+        refs: &[Ref],
+        body: BodyNote,
+    ) -> Result<Vec<u8>> {
         let key = slot.run(nodes.start);
         let nodes = nodes.map(|ix| NodeRow::new(ix, self.tree.link(ix), self.notes[ix as usize])).collect();
         row::encode(Table::Tree, &key, &RunRow { nodes, refs: refs.to_vec(), body }, &[])
@@ -250,19 +259,29 @@ impl<'a> NodeRow<'a> {
             chain,
             json_bytes: summary.json_bytes as u32,
             digest: summary.digest,
+            shown: (summary.shown.count, summary.shown.digest),
         }
     }
 
     fn link(&self, at: usize) -> Result<Link> {
         let parent = Ix::try_from((at as i64).wrapping_sub(self.parent)).map_err(|_| incomplete())?;
         let selected = self.flags & flag::SELECTED != 0;
-        Ok(Link { id: self.id.into(), parent: (self.parent != 0).then_some(parent), rank: self.rank, selected })
+        Ok(Link {
+            id: self.id.into(),
+            parent: (self.parent != 0).then_some(parent),
+            rank: self.rank,
+            selected,
+        })
     }
 
     fn note(&self) -> Note {
         let has = |bit: u8| self.flags & bit != 0;
         let marks = Marks {
-            turns: if has(flag::SNAPSHOT) { Some(Mode::Snapshot) } else { has(flag::DELTA).then_some(Mode::Delta) },
+            turns: if has(flag::SNAPSHOT) {
+                Some(Mode::Snapshot)
+            } else {
+                has(flag::DELTA).then_some(Mode::Delta)
+            },
             kind: Kind(self.kind),
             prompt: has(flag::PROMPT),
             values: has(flag::VALUES),
@@ -270,6 +289,7 @@ impl<'a> NodeRow<'a> {
         };
         let json_bytes = (self.json_bytes as usize).min(limits::NODE_BYTES);
         let chain = if has(flag::SNAPSHOT) { self.chain } else { 0 };
-        Note { summary: Summary { digest: self.digest, json_bytes, marks }, chain }
+        let shown = Shown { count: self.shown.0, digest: self.shown.1 };
+        Note { summary: Summary { digest: self.digest, json_bytes, marks, shown }, chain }
     }
 }

@@ -50,7 +50,14 @@ type Located = (usize, Rc<Body>, usize);
 impl<'t, C: NodeContent> Stored<'t, C> {
     /// A conversation with no rows needs no transaction.
     pub(super) fn new(tx: Option<&'t dyn Read>, slot: Slot, skeleton: Arc<Skeleton>) -> Self {
-        Self { tx, slot, skeleton, bodies: RefCell::default(), values: RefCell::default(), contents: RefCell::default() }
+        Self {
+            tx,
+            slot,
+            skeleton,
+            bodies: RefCell::default(),
+            values: RefCell::default(),
+            contents: RefCell::default(),
+        }
     }
 
     pub(super) fn is_patch(&self, ix: Ix) -> bool {
@@ -92,12 +99,22 @@ impl<'t, C: NodeContent> Stored<'t, C> {
         let (bodies, mut located) = (self.bodies.borrow(), Vec::with_capacity(nodes.len()));
         for group in groups.chunk_by(|a, b| a.0 == b.0) {
             let run = group[0].0;
-            let body = bodies.get(&run).ok_or_else(|| Error::corrupt("the content of some exchanges is missing"))?;
-            located.extend(group.iter().map(|(_, ix)| (run, Rc::clone(body), (ix - runs[run].nodes.start) as usize)));
+            let body =
+                bodies.get(&run).ok_or_else(|| Error::corrupt("the content of some exchanges is missing"))?;
+            located.extend(
+                group.iter().map(|(_, ix)| (run, Rc::clone(body), (ix - runs[run].nodes.start) as usize)),
+            );
         }
         if let Some(tx) = self.tx {
-            let holes = located.iter().flat_map(|(_, body, at)| sections.iter().map(|&part| body.row.holes(part, *at)));
-            shared::fetch(tx, self.slot.partition, holes.flat_map(Template::addresses), &mut self.values.borrow_mut())?;
+            let holes = located
+                .iter()
+                .flat_map(|(_, body, at)| sections.iter().map(|&part| body.row.holes(part, *at)));
+            shared::fetch(
+                tx,
+                self.slot.partition,
+                holes.flat_map(Template::addresses),
+                &mut self.values.borrow_mut(),
+            )?;
         }
         Ok(located)
     }
@@ -138,7 +155,12 @@ impl<'t, C: NodeContent> Stored<'t, C> {
     }
 
     /// Applies a node's turns, given as stored, to its parent's.
-    fn apply_piece(&self, ix: Ix, (text, holes): (&str, &[(usize, Hole)]), context: &mut Context) -> Result<()> {
+    fn apply_piece(
+        &self,
+        ix: Ix,
+        (text, holes): (&str, &[(usize, Hole)]),
+        context: &mut Context,
+    ) -> Result<()> {
         let Summary { marks, json_bytes, .. } = self.summary(ix);
         let mode = marks.turns.unwrap_or(Mode::Delta);
         let copies = |holes: &[(usize, Hole)]| holes.iter().any(|(_, hole)| matches!(hole, Hole::Copy(_)));
@@ -149,7 +171,9 @@ impl<'t, C: NodeContent> Stored<'t, C> {
             [] => context.apply(mode, text),
             // The usual patch keeps a prefix of the parent's turns, which can stay where it is.
             [(0, Hole::Copy(kept)), rest @ ..] if kept.start == 0 && !copies(rest) => {
-                let out = context.keep(kept.end).ok_or_else(|| Error::corrupt("a snapshot does not fit its parent"))?;
+                let out = context
+                    .keep(kept.end)
+                    .ok_or_else(|| Error::corrupt("a snapshot does not fit its parent"))?;
                 fill(rest, "", out)?;
             }
             _ if copies(holes) => {
@@ -186,13 +210,17 @@ impl<C: NodeContent> Nodes<C> for Stored<'_, C> {
     }
 
     fn prefetch(&self, nodes: &[Ix]) -> Result<()> {
-        let mut nodes: Vec<Ix> = nodes.iter().copied().filter(|ix| !self.contents.borrow().contains_key(ix)).collect();
+        let mut nodes: Vec<Ix> =
+            nodes.iter().copied().filter(|ix| !self.contents.borrow().contains_key(ix)).collect();
         if nodes.iter().filter(|&&ix| self.is_patch(ix)).nth(1).is_some() {
             // Each patch needs its parent's turns: fetch them all at once, and build from the top down.
             let (mut above, mut wanted) = (vec![false; self.tree().len()], vec![false; self.tree().len()]);
             for &ix in &nodes {
                 wanted[ix as usize] = true;
-                self.tree().ancestry(ix).take_while(|&ix| !std::mem::replace(&mut above[ix as usize], true)).count();
+                self.tree()
+                    .ancestry(ix)
+                    .take_while(|&ix| !std::mem::replace(&mut above[ix as usize], true))
+                    .count();
             }
             nodes = self.tree().top_down();
             nodes.retain(|&ix| above[ix as usize]);

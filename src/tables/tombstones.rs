@@ -33,7 +33,11 @@ pub(crate) fn remove(tx: &dyn Write, slot: Slot) -> Result<()> {
 
 impl TombstoneRow {
     fn new(v2: bool, newest_exchange: i64, updated_at: i64, nodes: u64) -> Self {
-        Self { v2, newest: if v2 { newest_exchange } else { updated_at }, nodes: nodes.saturating_sub(v2.into()) }
+        Self {
+            v2,
+            newest: if v2 { newest_exchange } else { updated_at },
+            nodes: nodes.saturating_sub(v2.into()),
+        }
     }
 
     pub(crate) fn of_head(head: &HeadRow<'_>) -> Self {
@@ -43,7 +47,9 @@ impl TombstoneRow {
     pub(crate) fn of_record(record: &AnyRecord) -> Self {
         let (newest, nodes) = match record {
             AnyRecord::V1(record) => (None, record.nodes().len()),
-            AnyRecord::V2(record) => (record.nodes().map(|node| node.created_at.micros()).max(), record.nodes().len()),
+            AnyRecord::V2(record) => {
+                (record.nodes().map(|node| node.created_at.micros()).max(), record.nodes().len())
+            }
         };
         let v2 = matches!(record, AnyRecord::V2(_));
         Self::new(v2, newest.unwrap_or(i64::MIN), record.header().updated_at.micros(), nodes as u64)
@@ -52,6 +58,10 @@ impl TombstoneRow {
     /// For a conversation that cannot be read: every copy made so far stays deleted.
     pub(crate) fn as_of_now() -> Self {
         Self { v2: false, newest: Timestamp::now().micros(), nodes: u64::MAX }
+    }
+
+    pub(crate) fn exchanges(self) -> u64 {
+        if self.v2 { self.nodes } else { self.nodes.div_ceil(2) }
     }
 
     /// Whether this copy has an exchange that the deleted conversation did not. A v1 copy of what was

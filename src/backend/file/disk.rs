@@ -166,7 +166,7 @@ impl Drop for Disk {
 }
 
 /// Makes the name of the file or directory at `path` durable.
-pub(super) fn sync_name(path: &Path) -> io::Result<()> {
+pub(crate) fn sync_name(path: &Path) -> io::Result<()> {
     announce(path, Operation::SyncDirectory)?;
     let Some(directory) = path.parent().filter(|_| cfg!(unix)) else { return Ok(()) };
     match File::open(directory).and_then(|directory| directory.sync_all()) {

@@ -18,9 +18,10 @@ mod upkeep;
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+pub(crate) use self::disk::sync_name;
 pub(crate) use self::place::backup;
 
 use self::disk::Disk;
@@ -28,7 +29,7 @@ use self::failure::{Failure, is_secondhand};
 use self::group::Writers;
 use self::handle::Handle;
 use self::transaction::Transaction;
-use super::fork::{PerProcess, lock};
+use super::fork::{PerProcess, Registry, lock};
 use super::{Backend, Compaction, Read, Write};
 use crate::{Error, Result};
 
@@ -38,7 +39,7 @@ const RETRIES: usize = 3;
 const PATIENCE: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_millis(2);
 
-static OPEN_FILES: PerProcess<Mutex<Vec<Weak<Shared>>>> = PerProcess::new();
+static OPEN_FILES: Registry<Shared> = Registry::new();
 
 /// One opener's use of a store file.
 pub(super) struct FileStore {
@@ -66,15 +67,8 @@ fn open_reader(path: &Path) -> Result<Handle> {
 
 impl Shared {
     fn of(path: &Path) -> Arc<Self> {
-        let fresh =
-            Arc::new(Self { path: path.to_owned(), handle: Mutex::default(), writers: Writers::default() });
-        let Ok(files) = OPEN_FILES.get(Arc::default) else { return fresh };
-        let mut files = lock(&files);
-        files.retain(|file| file.strong_count() > 0);
-        files.iter().filter_map(Weak::upgrade).find(|file| file.path == path).unwrap_or_else(|| {
-            files.push(Arc::downgrade(&fresh));
-            fresh
-        })
+        let new = || Self { path: path.to_owned(), handle: Mutex::default(), writers: Writers::default() };
+        OPEN_FILES.share(|file| file.path == path, new)
     }
 
     fn handle(&self, write: bool) -> Result<Arc<Handle>> {

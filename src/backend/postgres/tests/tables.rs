@@ -1,0 +1,116 @@
+use std::sync::Barrier;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use super::Schema;
+use super::proxy::Proxy;
+use crate::Error;
+use crate::backend::contract::{TABLE, count, get, increment, key, noise, put, rows, store};
+use crate::backend::{Write, open};
+
+#[test]
+fn round_trips_do_not_grow_with_the_rows() {
+    let Some(schema) = Schema::new() else { return };
+    let (proxy, through) = Proxy::start(&schema);
+    let backend = schema.open(&through).unwrap();
+    for rows in [1, 2000] {
+        proxy.batches.store(0, Ordering::SeqCst);
+        let job = &mut |tables: &dyn Write| {
+            increment(tables, 1)?;
+            (1..=rows).try_for_each(|n| store(tables, &key(1, n), b"row"))
+        };
+        backend.write(job).unwrap();
+        assert_eq!(proxy.batches.load(Ordering::SeqCst), 2);
+    }
+}
+
+#[test]
+fn writers_to_different_partitions_do_not_wait() {
+    let Some(schema) = Schema::new() else { return };
+    let backend = schema.open("").unwrap();
+    let job = &mut |tables: &dyn Write| {
+        increment(tables, 1)?;
+        backend.write(&mut |tables| increment(tables, 2))
+    };
+    backend.write(job).unwrap();
+    assert_eq!((count(&*backend, 1), count(&*backend, 2)), (1, 1));
+}
+
+#[test]
+fn a_deadlock_is_retried() {
+    let Some(schema) = Schema::new() else { return };
+    let backend = schema.open("").unwrap();
+    let (both_hold_one, runs) = (Barrier::new(2), AtomicUsize::new(0));
+    let write = |first, second| {
+        backend.write(&mut |tables| {
+            increment(tables, first)?;
+            if runs.fetch_add(1, Ordering::SeqCst) < 2 {
+                both_hold_one.wait();
+            }
+            increment(tables, second)
+        })
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| write(1, 2).unwrap());
+        write(2, 1).unwrap();
+    });
+    assert_eq!((runs.into_inner(), count(&*backend, 1), count(&*backend, 2)), (3, 2, 2));
+}
+
+#[test]
+fn more_threads_than_connections_take_turns() {
+    let Some(schema) = Schema::new() else { return };
+    let backend = schema.open(&format!("pool_size=2&application_name={}", schema.name)).unwrap();
+    thread::scope(|scope| {
+        for _ in 0..12 {
+            scope.spawn(|| backend.write(&mut |tables| increment(tables, 1)).unwrap());
+        }
+    });
+    let sessions =
+        format!("SELECT count(*) FROM pg_stat_activity WHERE application_name = '{}'", schema.name);
+    assert!(matches!(schema.connect().integer(&sessions, &[]).unwrap(), Some(1 | 2)));
+    assert_eq!(count(&*backend, 1), 12);
+}
+
+#[test]
+fn a_job_may_be_larger_than_the_buffers() {
+    let Some(schema) = Schema::new() else { return };
+    let backend = schema.open("").unwrap();
+    let large = noise(0, 33 << 20);
+    let job = &mut |tables: &dyn Write| {
+        (0..=255).try_for_each(|partition| store(tables, &key(partition, 0), b"row"))?;
+        store(tables, &key(1, 1), &large)
+    };
+    backend.write(job).unwrap();
+    assert!(get(&*backend, &key(1, 1)).unwrap().unwrap() == large);
+    backend.write(&mut |tables| tables.delete(TABLE, &key(1, 1))).unwrap();
+    assert_eq!(rows(&*backend).unwrap().len(), 256);
+    assert!(!backend.compact().unwrap().erased);
+}
+
+#[test]
+fn commits_are_synchronous_whatever_the_defaults() {
+    let Some(schema) = Schema::new() else { return };
+    let defaults = "-csynchronous_commit=off%20-cdefault_transaction_isolation=serializable";
+    let backend = schema.open(&format!("options=-csearch_path={}%20{defaults}", schema.name)).unwrap();
+    schema.sql("ALTER TABLE turntree_exchanges ADD CHECK (current_setting('synchronous_commit') = 'on')");
+    put(&*backend, &key(1, 0), b"").unwrap();
+}
+
+#[test]
+fn other_and_damaged_tables_are_told_apart() {
+    let Some(schema) = Schema::new() else { return };
+    let missing = open(format!("{}&dbname=missing", schema.url).as_ref(), false);
+    assert!(matches!(missing.err(), Some(Error::StoreNotFound { .. })));
+    schema.sql("CREATE TABLE turntree_tree (theirs int)");
+    assert!(matches!(schema.open("").err(), Some(Error::NotAStore { .. })));
+    schema.sql("DROP TABLE turntree_tree");
+    drop(schema.open("").unwrap());
+
+    schema.sql("DROP TABLE turntree_exchanges");
+    let backend = schema.open("").unwrap();
+    assert!(matches!(rows(&*backend), Err(Error::Corrupt { .. })));
+    assert_eq!(backend.check().unwrap(), ["table turntree_exchanges is missing"]);
+    schema.sql("UPDATE turntree_format SET format = 9");
+    assert!(matches!(schema.open("").err(), Some(Error::NewerFormat { found: 9, .. })));
+}

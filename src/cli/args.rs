@@ -1,0 +1,292 @@
+//! The command line, and its help.
+
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Args, Parser, Subcommand};
+
+use super::quantity;
+use crate::{Schema, Selection, Timestamp};
+
+const ABOUT_STATUSES: &str = "\
+Examples:
+  turntree import chats.turntree .shinychat/conversations
+  turntree list chats.turntree
+  turntree show chats.turntree ID
+
+Exit status:
+  0  success                      4  the store is damaged
+  1  some conversations failed    5  the disk or the database failed, or it is not a store
+  2  wrong usage                  6  the input or the request was refused
+  3  not found";
+
+/// Stores branching LLM conversations.
+#[derive(Parser)]
+#[command(name = "turntree", bin_name = "turntree", version, after_help = ABOUT_STATUSES)]
+pub(super) struct Cli {
+    #[command(subcommand)]
+    pub(super) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Merge in shinychat history directories, and records as JSON or JSON Lines
+    #[command(after_help = "Examples:\n  turntree import chats.turntree .shinychat/conversations\n  \
+        turntree import chats.turntree record.json --chat-id chat --scope ada@example.com\n\n\
+        --chat-id and --scope pick one partition out of a history, and say where a bare record goes.\n\
+        Without them, a bare record goes to the chat `chat` and the empty scope.")]
+    Import(Import),
+    /// List conversations, newest first
+    #[command(after_help = "Example:\n  turntree list chats.turntree --scope ada@example.com --limit 20")]
+    List(List),
+    /// List the partitions that have conversations
+    #[command(after_help = "Example:\n  turntree partitions chats.turntree --chat-id chat")]
+    Partitions(Partitions),
+    /// Print a conversation as JSON
+    #[command(after_help = "Example:\n  turntree get chats.turntree ID --as-stored")]
+    Get(Get),
+    /// Print the model's turns on a branch, as JSON
+    #[command(after_help = "Example:\n  turntree turns chats.turntree ID --at n_0004")]
+    Turns(Turns),
+    /// Print the displayed messages of the active branch, as JSON
+    #[command(after_help = "Example:\n  turntree transcript chats.turntree ID")]
+    Transcript(Conversation),
+    /// Draw a conversation's branches, with the active one marked
+    #[command(after_help = "Example:\n  turntree show chats.turntree ID | less")]
+    Show(Conversation),
+    /// Find text in titles and messages, on all branches and in any case
+    #[command(after_help = "Example:\n  turntree search chats.turntree 'high tide' --scope ada@example.com")]
+    Search(Search),
+    /// Write a shinychat history directory, or JSON Lines
+    #[command(after_help = "Examples:\n  turntree export chats.turntree history --schema 1\n  \
+        turntree export chats.turntree - --scope ada@example.com | gzip > ada.jsonl.gz")]
+    Export(Export),
+    /// Merge one store into another, or rescue what a damaged one still has
+    #[command(after_help = "Example:\n  turntree copy chats.turntree postgresql://app@db.example.com/chats")]
+    Copy(Copy),
+    /// Turn v2 conversations into v1 in place, to return to shinychat 0.7.2
+    #[command(after_help = "Example:\n  turntree downgrade chats.turntree --dry-run")]
+    Downgrade(Downgrade),
+    /// Delete a conversation, or all of one owner's
+    #[command(after_help = "Examples:\n  turntree delete chats.turntree ID\n  \
+        turntree delete chats.turntree --scope ada@example.com --yes")]
+    Delete(Delete),
+    /// Delete the conversations that were used longest ago
+    #[command(after_help = "Examples:\n  turntree prune chats.turntree --older-than 90d --dry-run\n  \
+        turntree prune chats.turntree --max-size 2GB --yes")]
+    Prune(Prune),
+    /// Count conversations, exchanges and bytes
+    #[command(after_help = "Example:\n  turntree stats chats.turntree --json")]
+    Stats(Whole),
+    /// Check every page, row, tree and count, and name what is damaged
+    #[command(after_help = "Example:\n  turntree verify chats.turntree")]
+    Verify(Whole),
+    /// Return free space to the file system, and with sole access erase what was deleted
+    #[command(after_help = "Example:\n  turntree compact chats.turntree")]
+    Compact(Whole),
+    /// Write a consistent copy to a new file, while the app runs
+    #[command(after_help = "Example:\n  turntree backup chats.turntree backups/monday.turntree")]
+    Backup(Backup),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(turntree completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub(super) struct Place {
+    /// A file, or a postgresql:// URL
+    pub(super) store: PathBuf,
+    /// A shinychat history directory that the store adopts lazily [default: the one that holds a history.turntree]
+    #[arg(long, value_name = "DIR", display_order = 900)]
+    pub(super) legacy_dir: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(super) struct Names {
+    /// Only this chat's conversations
+    #[arg(long, allow_hyphen_values = true)]
+    pub(super) chat_id: Option<String>,
+    /// Only this owner's conversations
+    #[arg(long, allow_hyphen_values = true)]
+    pub(super) scope: Option<String>,
+}
+
+impl Names {
+    pub(super) fn select(&self, id: Option<&String>) -> Selection {
+        Selection {
+            chat_id: self.chat_id.as_ref().map(Into::into),
+            scope: self.scope.as_ref().map(Into::into),
+            id: id.cloned(),
+        }
+    }
+}
+
+#[derive(Args)]
+pub(super) struct Whole {
+    #[command(flatten)]
+    pub(super) place: Place,
+    /// Print JSON
+    #[arg(long)]
+    pub(super) json: bool,
+}
+
+#[derive(Args)]
+pub(super) struct Partitions {
+    #[command(flatten)]
+    pub(super) whole: Whole,
+    #[command(flatten)]
+    pub(super) names: Names,
+}
+
+#[derive(Args)]
+pub(super) struct Conversation {
+    #[command(flatten)]
+    pub(super) of: Partitions,
+    /// The conversation's id
+    pub(super) id: String,
+}
+
+#[derive(Args)]
+pub(super) struct Bulk {
+    #[command(flatten)]
+    pub(super) of: Partitions,
+    /// Only this conversation
+    #[arg(long)]
+    pub(super) id: Option<String>,
+}
+
+#[derive(Args)]
+pub(super) struct Consent {
+    /// Only say what would be done
+    #[arg(long)]
+    pub(super) dry_run: bool,
+    /// Do not ask first
+    #[arg(long, short)]
+    pub(super) yes: bool,
+}
+
+#[derive(Args)]
+pub(super) struct Import {
+    #[command(flatten)]
+    pub(super) bulk: Bulk,
+    /// Directories and files, or - for standard input
+    #[arg(required = true, value_name = "SOURCE")]
+    pub(super) sources: Vec<PathBuf>,
+    /// Also bring back what was deleted, and merge v1 into what is now v2
+    #[arg(long)]
+    pub(super) force: bool,
+}
+
+#[derive(Args)]
+pub(super) struct List {
+    #[command(flatten)]
+    pub(super) of: Partitions,
+    /// At most this many
+    #[arg(long)]
+    pub(super) limit: Option<usize>,
+    /// Start after the entry that has this cursor
+    #[arg(long, value_name = "CURSOR", allow_hyphen_values = true)]
+    pub(super) after: Option<String>,
+}
+
+#[derive(Args)]
+pub(super) struct Get {
+    #[command(flatten)]
+    pub(super) conversation: Conversation,
+    /// In the schema that it was written in, instead of v2
+    #[arg(long)]
+    pub(super) as_stored: bool,
+    /// The v1 record that it was converted from, where that was kept
+    #[arg(long, conflicts_with = "as_stored")]
+    pub(super) original: bool,
+}
+
+#[derive(Args)]
+pub(super) struct Turns {
+    #[command(flatten)]
+    pub(super) conversation: Conversation,
+    /// The node where the branch ends [default: the active leaf]
+    #[arg(long, value_name = "NODE")]
+    pub(super) at: Option<String>,
+}
+
+#[derive(Args)]
+pub(super) struct Search {
+    #[command(flatten)]
+    pub(super) of: Partitions,
+    /// The text to find. It is not a pattern
+    pub(super) text: String,
+    /// At most this many hits
+    #[arg(long)]
+    pub(super) limit: Option<usize>,
+}
+
+#[derive(Args)]
+pub(super) struct Export {
+    #[command(flatten)]
+    pub(super) bulk: Bulk,
+    /// A directory; for JSON Lines, a file that ends in .jsonl, or - for standard output
+    #[arg(value_name = "DIR")]
+    pub(super) to: PathBuf,
+    /// Convert to this schema [default: as stored]
+    #[arg(long, value_name = "1|2")]
+    pub(super) schema: Option<Schema>,
+    /// Overwrite files that no export wrote
+    #[arg(long)]
+    pub(super) force: bool,
+}
+
+#[derive(Args)]
+pub(super) struct Copy {
+    #[command(flatten)]
+    pub(super) bulk: Bulk,
+    /// The store to merge into, which is created if need be
+    pub(super) other: PathBuf,
+    /// Also bring back what was deleted there, and merge v1 into what is now v2
+    #[arg(long)]
+    pub(super) force: bool,
+}
+
+#[derive(Args)]
+pub(super) struct Downgrade {
+    #[command(flatten)]
+    pub(super) bulk: Bulk,
+    #[command(flatten)]
+    pub(super) consent: Consent,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("what").args(["id", "chat_id", "scope"]).required(true).multiple(true)))]
+pub(super) struct Delete {
+    #[command(flatten)]
+    pub(super) of: Partitions,
+    /// The conversation's id. Without it, all that --chat-id and --scope name are deleted
+    pub(super) id: Option<String>,
+    #[command(flatten)]
+    pub(super) consent: Consent,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("rule").required(true).multiple(true)))]
+pub(super) struct Prune {
+    #[command(flatten)]
+    pub(super) of: Partitions,
+    /// Those last used longer ago than this, such as 90d, 12w or 1y, or before a date
+    #[arg(long, group = "rule", value_name = "AGE", value_parser = quantity::parse_age)]
+    pub(super) older_than: Option<Timestamp>,
+    /// Enough to bring the rest within this size, such as 500MB or 2GiB
+    #[arg(long, group = "rule", value_name = "SIZE", value_parser = quantity::parse_size)]
+    pub(super) max_size: Option<u64>,
+    /// Enough to bring each partition within this size
+    #[arg(long, group = "rule", value_name = "SIZE", value_parser = quantity::parse_size)]
+    pub(super) max_partition_size: Option<u64>,
+    #[command(flatten)]
+    pub(super) consent: Consent,
+}
+
+#[derive(Args)]
+pub(super) struct Backup {
+    #[command(flatten)]
+    pub(super) whole: Whole,
+    /// The file to create
+    pub(super) to: PathBuf,
+}

@@ -1,0 +1,92 @@
+//! Commands that delete.
+
+use super::args::{Delete, Partitions, Prune};
+use super::terminal::{self, print_json};
+use super::{Exit, Failure, Out, quantity, read, status};
+use crate::{Describe, Json, ListEntry, Partition, Selection};
+
+type Listed = [(Partition, ListEntry)];
+
+pub(super) fn delete(Delete { of, id, consent }: &Delete, out: Out<'_>) -> Exit {
+    let store = of.whole.place.open()?;
+    if let Some(id) = id {
+        let partition = read::locate(&store, &of.names, id)?;
+        // Damage elsewhere in the partition must not stand in the way.
+        let listed = store
+            .list_all(&Selection { id: Some(id.clone()), ..(&partition).into() }, None, None)
+            .unwrap_or_default();
+        if !consent.dry_run && !store.delete(&partition, id)? {
+            return Err(read::missing(id));
+        }
+        return report(of, (1, &listed), consent.dry_run, out);
+    }
+    let shelves = store.select_all(&of.names.select(None))?.partitions;
+    let listed: Vec<_> = shelves
+        .iter()
+        .flat_map(|shelf| shelf.entries.iter().map(|entry| (shelf.partition.clone(), entry.clone())))
+        .collect();
+    if listed.is_empty() {
+        return Err(Failure::Stated(
+            status::NOT_FOUND,
+            "no conversation has that chat id and scope".to_owned(),
+        ));
+    } else if consent.dry_run {
+        return report(of, (listed.len() as u64, &listed), true, out);
+    }
+    consent.ask(&format!(
+        "delete {} in {}",
+        total(listed.len() as u64, &listed),
+        quantity::count(shelves.len() as u64, "partition")
+    ))?;
+    let deleted =
+        shelves.iter().map(|shelf| store.delete_partition(&shelf.partition)).sum::<crate::Result<u64>>()?;
+    report(of, (deleted, &listed), false, out)
+}
+
+pub(super) fn prune(
+    Prune { of, older_than, max_size, max_partition_size, consent }: &Prune,
+    out: Out<'_>,
+) -> Exit {
+    let store = of.whole.place.open()?;
+    let mut doomed = store.prune(&crate::Prune {
+        selection: of.names.select(None),
+        unused_since: older_than.clone(),
+        max_partition_bytes: *max_partition_size,
+        max_bytes: *max_size,
+        dry_run: true,
+    })?;
+    if !consent.dry_run && !doomed.is_empty() {
+        consent.ask(&format!("delete {}", total(doomed.len() as u64, &doomed)))?;
+        doomed = store.delete_listed(&doomed)?;
+    }
+    report(of, (doomed.len() as u64, &doomed), consent.dry_run, out)
+}
+
+fn total(count: u64, listed: &Listed) -> String {
+    format!(
+        "{} ({})",
+        quantity::count(count, "conversation"),
+        quantity::size(listed.iter().map(|(_, entry)| entry.size_bytes).sum())
+    )
+}
+
+fn report(of: &Partitions, (count, listed): (u64, &Listed), dry_run: bool, out: Out<'_>) -> Exit {
+    if let Some(directory) = of.whole.place.legacy_dir().filter(|_| count > 0 && !dry_run) {
+        terminal::complain(&format!(
+            "Any of shinychat's own files for these are hidden now, but still in {directory:?}."
+        ));
+    }
+    if of.whole.json {
+        let fields = [
+            ("dry_run", dry_run.into()),
+            ("deleted", (count as i64).into()),
+            ("conversations", Describe::describe_all(listed)),
+        ];
+        return print_json(out, &Json::object(fields));
+    }
+    if dry_run && !listed.is_empty() {
+        read::print_entries(out, listed)?;
+    }
+    writeln!(out, "{} {}", total(count, listed), if dry_run { "would be deleted" } else { "deleted" })?;
+    Ok(status::OK)
+}

@@ -1,0 +1,103 @@
+//! All that is printed passes through here, so that no user's text can steer the terminal.
+
+use std::borrow::Cow;
+use std::io::{self, IsTerminal, Write};
+
+use console::{Alignment, Term, measure_text_width, pad_str};
+
+use super::args::Consent;
+use super::{Exit, Failure, Out, status};
+use crate::{Json, Partition};
+
+/// The text on one line, with control characters and changes of direction spelled out.
+pub(super) fn plain(text: &str) -> Cow<'_, str> {
+    let is_unsafe =
+        |one: char| one.is_control() || matches!(one, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    text.chars()
+        .map(|one| if is_unsafe(one) { one.escape_default().to_string() } else { one.into() })
+        .collect()
+}
+
+/// The start of the text, in at most `width` columns.
+pub(super) fn excerpt(text: &str, width: usize) -> String {
+    let words = text.split_whitespace().flat_map(|word| word.chars().chain([' ']));
+    let start: String = words.take(4 * width).collect();
+    console::truncate_str(&plain(start.trim_end()), width, "…").into_owned()
+}
+
+/// The terminal's width, or a comfortable one for a pipe.
+pub(super) fn width() -> usize {
+    Term::stdout().size_checked().map_or(120, |(_, columns)| usize::from(columns).max(40))
+}
+
+pub(super) fn print_json(out: Out<'_>, json: &Json) -> Exit {
+    writeln!(out, "{}", json.to_portable())?;
+    Ok(status::OK)
+}
+
+/// Prints aligned columns. A heading that starts with `>` is of a column that is aligned to the right.
+pub(super) fn print_table<const N: usize>(
+    out: Out<'_>,
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> io::Result<()> {
+    let rows = rows.into_iter().map(|row| row.map(|cell| plain(&cell).into_owned()));
+    let rows: Vec<_> = [headings.map(|heading| heading.trim_start_matches('>').to_owned())]
+        .into_iter()
+        .chain(rows)
+        .collect();
+    let widths: [usize; N] = std::array::from_fn(|at| {
+        rows.iter().map(|row| measure_text_width(&row[at])).max().unwrap_or(0).min(56)
+    });
+    for row in &rows {
+        let cell = |at: usize| {
+            pad_str(
+                &row[at],
+                widths[at],
+                if headings[at].starts_with('>') { Alignment::Right } else { Alignment::Left },
+                None,
+            )
+        };
+        writeln!(out, "{}", (0..N).map(cell).collect::<Vec<_>>().join("  ").trim_end())?;
+    }
+    Ok(())
+}
+
+pub(super) fn name(partition: &Partition) -> String {
+    format!("--chat-id {:?} --scope {:?}", partition.chat_id(), partition.scope())
+}
+
+/// Prints a line on standard error. An argument in the wrong place may be a URL, so passwords are hidden.
+pub(super) fn complain(line: &str) {
+    let hidden = line.split_inclusive([' ', '"', '\'']).map(|word| match word.split_once("://") {
+        Some((scheme, rest)) if rest.contains(['@', '?']) => {
+            [scheme, "://…", rest.matches([' ', '"', '\'']).next().unwrap_or("")].concat()
+        }
+        _ => word.to_owned(),
+    });
+    _ = writeln!(io::stderr(), "{}", plain(&hidden.collect::<String>()));
+}
+
+impl Consent {
+    /// Passes if the user has said yes, beforehand or when asked. `what` completes "This will".
+    pub(super) fn ask(&self, what: &str) -> Exit<()> {
+        if self.yes {
+            return Ok(());
+        } else if !io::stdin().is_terminal() {
+            return Err(Failure::Stated(
+                status::USAGE,
+                format!("this would {what}; add --yes to go ahead, or --dry-run to see more"),
+            ));
+        }
+        _ = write!(io::stderr(), "This will {}. Go ahead? [y/N] ", plain(what));
+        let mut answer = String::new();
+        io::stdin().read_line(&mut answer)?;
+        match answer.trim().to_lowercase().as_str() {
+            "y" | "yes" => Ok(()),
+            _ => Err(Failure::Stated(status::REFUSED, "nothing was changed".to_owned())),
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! A record in a file: on its own, or wrapped with its partition as `export` writes it.
+
+use super::repair::{self, Loaded};
+use crate::json::ObjectWriter;
+use crate::{AnyRecord, Error, Json, Partition, RecordV1, Result};
+
+/// A conversation on its way into a store.
+pub(crate) struct Envelope {
+    /// None for a bare record.
+    pub(crate) partition: Option<Partition>,
+    pub(crate) record: AnyRecord,
+    pub(crate) original: Option<RecordV1>,
+    pub(crate) repairs: Vec<String>,
+}
+
+impl Envelope {
+    pub(super) fn new(partition: Option<Partition>, Loaded { record, repairs }: Loaded) -> Self {
+        Self { partition, record, original: None, repairs }
+    }
+
+    pub(super) fn read(json: &Json) -> Result<Self> {
+        let (mut chat_id, mut scope, mut named, mut record, mut original) = (None, None, true, None, None);
+        for (key, value) in json.members() {
+            match key.raw() {
+                "chat_id" => chat_id = value.as_text(),
+                "scope" => scope = value.as_text(),
+                "named" => named = value.as_bool() != Some(false),
+                "record" => record = Some(value),
+                "original" => original = Some(value).filter(|value| !value.is_null()),
+                "schema_version" | "nodes" => return Ok(Self::new(None, repair::record(json)?)),
+                _ => {}
+            }
+        }
+        let Some(record) = record else { return Ok(Self::new(None, repair::record(json)?)) };
+        let (chat_id, scope) = chat_id
+            .zip(scope)
+            .ok_or_else(|| Error::record("chat_id and scope", "must be strings beside record"))?;
+        let partition =
+            if named { Partition::new(chat_id, scope) } else { Partition::unnamed(chat_id, scope) };
+        let original = original
+            .as_ref()
+            .map(RecordV1::from_json)
+            .transpose()
+            .map_err(|error| error.within("original"))?;
+        Ok(Self { original, ..Self::new(Some(partition), repair::record(&record)?) })
+    }
+}
+
+/// One line of an export, with its line feed.
+pub(crate) fn envelope(partition: &Partition, record: &AnyRecord, original: Option<&RecordV1>) -> String {
+    let mut line = String::new();
+    let mut object = ObjectWriter::new(&mut line);
+    object.text("chat_id", partition.chat_id());
+    object.text("scope", partition.scope());
+    if !partition.is_named() {
+        object.scalar("named", false);
+    }
+    object.key("record").push_str(&record.to_json().to_portable());
+    if let Some(original) = original {
+        object.key("original").push_str(&original.to_json().to_portable());
+    }
+    object.end();
+    line + "\n"
+}

@@ -1,0 +1,38 @@
+//! From one store into another.
+
+use super::pipeline::Parcel;
+use super::{Subject, Transfer, TransferOptions};
+use crate::store::batch::Prepared;
+use crate::store::inventory::{self, Shelf};
+use crate::tables::Deletions;
+use crate::{Error, Result, Selection, Store};
+
+impl Store {
+    /// Merges conversations into another store, by the rules of an import. From a damaged store, it takes
+    /// all that can be read.
+    ///
+    /// A copy of the whole store also takes along what was deleted, so that it stays deleted there. It never
+    /// removes a conversation from the target.
+    pub fn copy(&self, target: &Self, options: &TransferOptions<'_>) -> Result<Transfer> {
+        let (shelves, tally) = self.survey(&options.selection)?;
+        let parcel = |(shelf, id): (&Shelf, &str)| {
+            let prepare = |(record, original)| Prepared::new(shelf.partition.clone(), record, original);
+            let prepared = self.load(shelf, id).and_then(|found| found.map(prepare).transpose());
+            Parcel { subject: Subject::stored(&shelf.partition, id), repairs: Vec::new(), prepared }
+        };
+        let all = inventory::conversations(&shelves);
+        let total = Some(all.len() as u64);
+        let mut tally = target.receive((all.into_iter(), total), parcel, options, tally)?;
+        if options.selection == Selection::default() {
+            match self.reading(Deletions::of_store) {
+                Err(error @ Error::Corrupt { .. }) => tally.fail(&Subject::default(), &error),
+                deletions => {
+                    for batch in deletions?.chunks(256) {
+                        target.writing(|tx| batch.iter().try_for_each(|deletions| deletions.adopt(tx)))?;
+                    }
+                }
+            }
+        }
+        Ok(tally)
+    }
+}

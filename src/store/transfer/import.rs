@@ -1,0 +1,52 @@
+//! From files into a store.
+
+use std::path::Path;
+
+use super::pipeline::Parcel;
+use super::{Subject, Transfer, TransferOptions};
+use crate::history::{Envelope, Item, Sources};
+use crate::store::batch::Prepared;
+use crate::{Partition, Result, Selection, Store};
+
+/// Moving conversations in bulk. One that fails stops no other, and is named in the result.
+impl Store {
+    /// Merges in shinychat's history directories, and files of records as JSON or JSON Lines. The sources
+    /// are never written. It is safe to interrupt and to repeat, and never undoes newer work.
+    ///
+    /// History whose directory names hide its owner is found as soon as they ask for it. A bare record
+    /// goes to the selection's partition, whose names default to `chat` and the empty string.
+    pub fn import(&self, sources: &[impl AsRef<Path>], options: &TransferOptions<'_>) -> Result<Transfer> {
+        self.import_found(Sources::find(sources)?, options)
+    }
+
+    pub(crate) fn import_found(&self, sources: Sources, options: &TransferOptions<'_>) -> Result<Transfer> {
+        let total = sources.count();
+        self.receive(
+            (sources.into_items(), total),
+            |item| parcel(&item, &options.selection),
+            options,
+            Transfer::default(),
+        )
+    }
+}
+
+fn parcel(item: &Item, selection: &Selection) -> Parcel {
+    let position = item.position.map(|(unit, number)| format!(", {unit} {number}")).unwrap_or_default();
+    let mut subject =
+        Subject { source: Some(format!("{}{position}", item.path.display())), ..Subject::default() };
+    let Envelope { partition, record, original, repairs } = match item.read(selection) {
+        Ok(Some(envelope)) => envelope,
+        other => return Parcel { subject, repairs: Vec::new(), prepared: other.map(|_| None) },
+    };
+    let partition = partition.unwrap_or_else(|| {
+        Partition::new(
+            selection.chat_id.clone().unwrap_or_else(|| "chat".into()),
+            selection.scope.clone().unwrap_or_default(),
+        )
+    });
+    let id = &record.header().id;
+    let is_selected = selection.covers(&partition) && selection.id.as_ref().is_none_or(|own| own == id);
+    (subject.partition, subject.id) = (Some(partition.clone()), Some(id.clone()));
+    let prepared = is_selected.then(|| Prepared::new(partition, record, original)).transpose();
+    Parcel { subject, repairs, prepared }
+}

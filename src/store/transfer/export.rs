@@ -47,6 +47,11 @@ impl Store {
         schema: Option<Schema>,
         options: &TransferOptions<'_>,
     ) -> Result<Transfer> {
+        if crate::backend::as_url(path.as_ref()).is_some() {
+            return Err(Error::operation(
+                "an export is a directory or a file; use copy to fill a PostgreSQL database",
+            ));
+        }
         let (path, survey) = (path.as_ref(), self.survey(&options.selection)?);
         if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("jsonl") || ending == "ndjson") {
             return create(path, options.force, |file| {

@@ -1,0 +1,164 @@
+//! Flipped bits and truncations. A child process reads each damaged file, since redb may abort on one.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::Stdio;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use turntree::{Error, Partition, Selection, Store};
+
+use crate::support::*;
+
+const PAGE: usize = 4096;
+const CONVERSATIONS: usize = 60;
+
+fn owner(number: usize) -> Partition {
+    Partition::new("chat", format!("user{}", number % 2))
+}
+
+/// Large enough for its tables to have branch pages.
+fn fill(site: &Site) {
+    let (store, mut random) = (site.open(), Random(1));
+    for number in 0..CONVERSATIONS {
+        let (id, partition) = (format!("c{number}"), owner(number));
+        store.put(&partition, &v1(&id, &[&random.words(40), "b"]).into()).unwrap();
+        if number % 10 == 0 {
+            store.append(&partition, &id, &picture("look", &random.bytes(3000))).unwrap();
+        }
+    }
+    store.delete(&owner(1), "c1").unwrap();
+}
+
+/// Damage number `case`, which by turns aims at the file's header, a page's header, any byte, and the length.
+fn damaged(clean: &[u8], case: usize) -> Vec<u8> {
+    let (mut bytes, mut random) = (clean.to_vec(), Random(case as u64));
+    let page = PAGE * random.below(clean.len() / PAGE);
+    let at = match case % 20 {
+        0 => return bytes[..[page, random.below(clean.len())][random.below(2)].max(1)].to_vec(),
+        1 | 2 => random.below(320),
+        3..=8 => page + random.below(8),
+        9..=13 => page + random.below(256),
+        _ => random.below(clean.len()),
+    };
+    bytes[at] ^= 1 << random.below(8);
+    bytes
+}
+
+/// Every answer that the store gives.
+fn answers(path: &Path) -> turntree::Result<Vec<turntree::Result<String>>> {
+    let store = Store::options().create(false).open(path)?;
+    let mut answers = vec![
+        store.partitions(&Selection::default()).map(|all| format!("{all:?}")),
+        store.stats().map(|stats| format!("{:?}", stats.total)),
+    ];
+    answers.extend([0, 1].map(|number| store.list(&owner(number)).map(|list| format!("{list:?}"))));
+    for number in 0..CONVERSATIONS {
+        let record = store.get_as_stored(&owner(number), &format!("c{number}"));
+        answers
+            .push(record.map(|record| record.map(|record| record.to_json().to_string()).unwrap_or_default()));
+    }
+    answers.push(store.turns(&owner(0), "c0", None).map(|turns| turns.to_string()));
+    Ok(answers)
+}
+
+#[test]
+#[ignore = "runs as a child of the test below"]
+fn reader() {
+    let Ok(source) = std::env::var("STORE") else { return };
+    let (clean, expected) = (std::fs::read(&source).unwrap(), answers(source.as_ref()).unwrap());
+    let path = Path::new(&source).with_file_name("damaged");
+    for case in rounds("FROM", 0)..rounds("TO", 0) {
+        _ = std::fs::remove_file(&path);
+        std::fs::write(&path, damaged(&clean, case)).unwrap();
+        println!("case begun");
+        let (mut right, mut failed) = (0, 0);
+        for (at, answer) in answers(&path).unwrap_or_else(|error| vec![Err(error)]).into_iter().enumerate() {
+            match answer {
+                Ok(answer) if answer == *expected[at].as_ref().unwrap() => right += 1,
+                Err(Error::Corrupt { .. }) => failed += 1,
+                other => panic!("case {case}, answer {at}: {other:?}"),
+            }
+        }
+        let is_reported = !Store::verify_at(&path).unwrap().damage.is_empty();
+        assert!(is_reported || failed == 0, "case {case}: verify finds nothing");
+        println!(
+            "case {}",
+            [["harmless", "harmless"], ["unreadable", "partly readable"]][failed.min(1)][right.min(1)]
+        );
+    }
+}
+
+#[test]
+fn damage_gives_the_right_answer_or_says_so() {
+    let site = Site::file();
+    fill(&site);
+    let (mut counts, mut next, cases) =
+        (std::collections::BTreeMap::<String, usize>::new(), 0, rounds("TURNTREE_FLIPS", 600));
+    while next < cases {
+        let mut command = child("damage::reader");
+        command.env("STORE", &site.location).env("FROM", next.to_string()).env("TO", cases.to_string());
+        let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
+        let (lines, (send, receive)) =
+            (BufReader::new(process.stdout.take().unwrap()).lines(), mpsc::channel());
+        std::thread::spawn(move || lines.map_while(Result::ok).try_for_each(|line| send.send(line)));
+        while let Ok(line) = receive.recv_timeout(Duration::from_secs(60)) {
+            match line.strip_prefix("case ") {
+                Some("begun") => next += 1,
+                Some(outcome) => *counts.entry(outcome.to_owned()).or_default() += 1,
+                None => {}
+            }
+        }
+        if matches!(receive.try_recv(), Err(mpsc::TryRecvError::Empty)) {
+            process.kill().unwrap();
+            panic!("case {} hangs", next - 1);
+        }
+        match process.wait().unwrap().code() {
+            Some(code) => assert_eq!(code, 0, "case {}", next - 1),
+            None => {
+                *counts.entry("aborted in redb".to_owned()).or_default() += 1;
+                assert_eq!(
+                    turntree(&[&"verify", &site.path("damaged")]).status.code(),
+                    Some(4),
+                    "case {}",
+                    next - 1
+                );
+            }
+        }
+    }
+    println!("{cases} flips and truncations: {counts:?}");
+    assert!(counts["partly readable"] > counts["unreadable"]);
+}
+
+#[test]
+fn verify_names_a_damaged_conversation_and_the_rest_is_rescued() {
+    let (site, image) = (Site::file(), Random(9).bytes(3000));
+    fill(&site);
+    site.open().append(&owner(2), "c2", &picture("doomed", &image)).unwrap();
+    site.open().compact().unwrap();
+    let mut bytes = std::fs::read(&site.location).unwrap();
+    let at = bytes.windows(32).position(|window| window == &image[100..132]).unwrap();
+    bytes[at] ^= 1;
+    std::fs::write(&site.location, bytes).unwrap();
+
+    let store = site.open();
+    let named: Vec<_> = store
+        .verify()
+        .unwrap()
+        .damage
+        .into_iter()
+        .filter_map(|damage| damage.partition.zip(damage.id))
+        .collect();
+    assert_eq!(named, [(owner(2), "c2".to_owned())]);
+    assert_eq!(turntree(&[&"get", &site.location, &"c2"]).status.code(), Some(4));
+    let rescued = Site::file();
+    for tally in [store.copy(&rescued.open(), &plainly()), store.export(site.path("out"), None, &plainly())]
+        .map(Result::unwrap)
+    {
+        assert_eq!((tally.added, tally.failed), (CONVERSATIONS as u64 - 2, 1));
+    }
+    assert_sound(&rescued.open());
+    assert!(store.delete(&owner(2), "c2").unwrap());
+    store.compact().unwrap();
+    assert_sound(&store);
+}

@@ -1,0 +1,21 @@
+//! The engine and the command, as their users see them. One binary, so that it is linked once.
+
+mod bad_input;
+mod command;
+mod corpus;
+mod damage;
+mod disk_faults;
+mod format;
+mod history;
+mod incremental;
+mod model;
+mod operator;
+mod power_loss;
+mod processes;
+mod properties;
+mod reports;
+mod saving;
+mod size;
+mod support;
+mod upstream;
+mod way_back;

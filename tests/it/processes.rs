@@ -1,0 +1,179 @@
+//! Several processes on one store, some of which are killed.
+
+use std::collections::HashSet;
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use turntree::Store;
+
+use crate::support::*;
+
+/// Saves until it is killed or has no reader, and prints each exchange that has been acknowledged.
+#[test]
+#[ignore = "runs as a child of the tests below"]
+fn writer() {
+    let (Ok(location), Ok(name)) = (std::env::var("STORE"), std::env::var("NAME")) else { return };
+    let (store, mut own) = (Store::open(location).unwrap(), v2(&name, &[]));
+    for number in 0.. {
+        let text = format!("{name}-{number}");
+        let id = match number % 4 {
+            0 => store.append(&ada(), "shared", &exchange(&text)).map(|_| "shared"),
+            turn => {
+                own.append(&if turn == 1 {
+                    picture(&text, &Random(number % 3).bytes(20_000))
+                } else {
+                    exchange(&text)
+                })
+                .unwrap();
+                store.put(&ada(), &own.clone().into()).map(|_| name.as_str())
+            }
+        };
+        println!("saved {} {text}", id.unwrap());
+        thread::sleep(Duration::from_micros(500));
+    }
+}
+
+type Saves = Arc<Mutex<Vec<(String, String)>>>;
+
+struct Writer {
+    process: Child,
+    listener: Option<JoinHandle<()>>,
+    name: String,
+}
+
+struct Load {
+    writers: Vec<Writer>,
+    saves: Saves,
+}
+
+impl Writer {
+    fn start(site: &Site, number: usize, saves: &Saves) -> Self {
+        let (name, saves) = (format!("w{number}"), Arc::clone(saves));
+        let mut process = child("processes::writer")
+            .env("STORE", &site.location)
+            .env("NAME", &name)
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let lines = BufReader::new(process.stdout.take().unwrap()).lines().map_while(Result::ok);
+        let listener = thread::spawn(move || {
+            for line in lines {
+                let save = line.strip_prefix("saved ").and_then(|rest| rest.split_once(' '));
+                saves.lock().unwrap().extend(save.map(|(id, node)| (id.to_owned(), node.to_owned())));
+            }
+        });
+        Self { process, listener: Some(listener), name }
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        let ended = self.process.try_wait().unwrap();
+        _ = self.process.kill();
+        self.process.wait().unwrap();
+        self.listener.take().unwrap().join().unwrap();
+        assert!(ended.is_none() || thread::panicking(), "a writer failed");
+    }
+}
+
+impl Load {
+    fn start(site: &Site) -> Self {
+        site.open().create(&ada(), "shared", "Tides").unwrap();
+        let saves = Saves::default();
+        Self { writers: (0..4).map(|number| Writer::start(site, number, &saves)).collect(), saves }
+    }
+
+    fn saves(&self) -> Vec<(String, String)> {
+        self.saves.lock().unwrap().clone()
+    }
+
+    /// Waits until each writer has saved this many more times.
+    fn goes_on(&self, count: usize) {
+        let (from, deadline) = (self.saves().len(), Instant::now() + Duration::from_secs(120));
+        let saved = |writer: &Writer| {
+            self.saves.lock().unwrap()[from..]
+                .iter()
+                .filter(|(_, node)| node.starts_with(&format!("{}-", writer.name)))
+                .count()
+        };
+        while !self.writers.iter().all(|writer| saved(writer) >= count) {
+            assert!(Instant::now() < deadline, "the writers have stalled");
+            thread::sleep(Duration::from_millis(5));
+        }
+    }
+
+    /// Stops the writers, and checks that the store has all that they were told it has.
+    fn check(mut self, site: &Site) -> usize {
+        self.writers.clear();
+        assert_holds(&site.open(), &self.saves());
+        self.saves().len()
+    }
+}
+
+fn assert_holds(store: &Store, saves: &[(String, String)]) {
+    let mut stored = HashSet::new();
+    for id in ids(store, &ada()) {
+        stored.extend(get(store, &id).nodes().map(|node| (id.clone(), node.id().to_string())));
+    }
+    assert_eq!(saves.iter().find(|save| !stored.contains(save)), None);
+    assert_sound(store);
+}
+
+#[test]
+fn killed_writers_lose_nothing_and_the_others_go_on() {
+    on_both(|site| {
+        let (mut load, mut random, kills) = (Load::start(site), Random(1), rounds("TURNTREE_KILLS", 36));
+        for number in 0..kills {
+            thread::sleep(Duration::from_micros(random.below(40_000) as u64));
+            load.writers.swap_remove(random.below(4));
+            load.writers.push(Writer::start(site, 4 + number, &load.saves));
+            if number % 12 == 0 {
+                assert!(turntree(&[&"list", &site.location]).status.success());
+                load.goes_on(1);
+            }
+        }
+        load.goes_on(100);
+        println!("{kills} kills, {} acknowledged saves", load.check(site));
+    });
+}
+
+#[test]
+fn a_backup_under_load_holds_every_save_acknowledged_before_it() {
+    on_both(|site| {
+        let load = Load::start(site);
+        for name in ["first", "second", "third"] {
+            load.goes_on(20);
+            let before = load.saves();
+            assert!(turntree(&[&"backup", &site.location, &site.path(name)]).status.success());
+            assert_holds(&Store::open(site.path(name)).unwrap(), &before);
+        }
+        assert_sound(&site.open());
+        assert!(!site.open().compact().unwrap().erased);
+        load.goes_on(5);
+        load.check(site);
+    });
+}
+
+#[test]
+fn restarting_the_server_under_load_loses_no_acknowledged_save() {
+    let _alone = SERVER.write().unwrap_or_else(PoisonError::into_inner);
+    let Some(site) = Site::postgres() else {
+        return skip("a PostgreSQL test; run it under scripts/with-postgres");
+    };
+    let load = Load::start(&site);
+    for action in ["restart", "crash", "crash"] {
+        load.goes_on(20);
+        assert!(
+            Command::new(std::env::var("TURNTREE_TEST_POSTGRES_CTL").unwrap())
+                .arg(action)
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+    load.goes_on(20);
+    println!("3 restarts, {} acknowledged saves", load.check(&site));
+}

@@ -1,0 +1,100 @@
+//! From v2 to v1.
+
+use serde_json::json;
+use turntree::{Json, Message, NewExchange, NoteKind, Record, RecordV1, Schema};
+
+use crate::model::Script;
+use crate::support::*;
+
+/// The turns and the displayed text at the end of each branch, and at the active leaf first.
+fn branches(record: &Record) -> Vec<(Json, Vec<String>)> {
+    let ends = record.leaf().into_iter().chain(record.nodes().filter(|node| node.children().len() == 0));
+    let shown = |id| {
+        record
+            .path(Some(id))
+            .unwrap()
+            .iter()
+            .flat_map(|node| node.content().displayed())
+            .map(Message::text)
+            .collect()
+    };
+    ends.map(|end| (record.turns(Some(end.id())).unwrap(), shown(end.id()))).collect()
+}
+
+fn branch(record: &RecordV1, end: Option<&str>) -> (Json, Vec<String>) {
+    let path = record.path(end).unwrap();
+    (
+        record.turns(end).unwrap(),
+        path.iter().flat_map(|node| texts(node.ui.as_deref().unwrap_or_default())).collect(),
+    )
+}
+
+#[test]
+fn what_shinychat_0_7_wrote_comes_back_exactly() {
+    let mut record = v1("c", &["a", "b"]);
+    record = turntree::Parts { leaf: Some("n_0002".into()), ..record.to_parts() }.into_record().unwrap();
+    say(&mut record, "edited");
+    let back = record.upgrade().record.downgrade().unwrap();
+    assert_eq!((value(&back.record.to_json()), back.dropped), (value(&record.to_json()), vec![]));
+}
+
+#[test]
+fn every_branch_keeps_its_turns_and_messages() {
+    for seed in 0..300 {
+        let (bytes, mut record) = (Random(seed).bytes(60), v2("c", &[]));
+        let mut script = Script(&bytes);
+        while !script.0.is_empty() {
+            let node = record.nodes().nth(script.pick(record.nodes().len())).unwrap().id().clone();
+            let text = script.0.len().to_string();
+            match script.pick(9) {
+                0 => record.capture_turns(&node, &turns(&[&text]), None),
+                1 => record.add_message(&node, Message::assistant(text.as_str())),
+                2 => record.set_active_leaf(&node),
+                3 => record
+                    .append(&NewExchange { turns: None, messages: Vec::new(), ..exchange(&text) })
+                    .map(drop),
+                4 => record
+                    .append(&under(&node, NewExchange { turns: None, input: None, ..exchange(&text) }))
+                    .map(drop),
+                5 => record.append(&under(&node, exchange(&text))).map(drop),
+                _ => record.append(&exchange(&text)).map(drop),
+            }
+            .unwrap();
+        }
+        let (old, expected) = (record.downgrade().unwrap().record, branches(&record));
+        assert_eq!(RecordV1::from_json(&old.to_json()).unwrap(), old);
+        assert_eq!(branch(&old, None), expected[0], "seed {seed}");
+        let found: Vec<_> = old.nodes().map(|node| branch(&old, Some(node.id()))).collect();
+        assert!(expected.iter().all(|own| found.contains(own) || own.1.is_empty()), "seed {seed}");
+        // shinychat 0.7.2 can go on only where each node of the path holds one group of turns.
+        let groups = expected[0].0.elements().count();
+        assert!(groups == 0 || old.path(None).unwrap().len() == groups, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_store_goes_back_in_place_and_says_what_it_dropped() {
+    on_both(|site| {
+        let (store, mut record) = (site.open(), v2("c", &["a", "b"]));
+        record.capture_values("a", &json(json!({"port": "Brest"}))).unwrap();
+        record.capture_turns("b", &turns(&["summary"]), None).unwrap();
+        record.append(&NewExchange { values: Some(json(json!({"port": "Cork"}))), ..exchange("c") }).unwrap();
+        put(&store, &record);
+        put(&store, &v1("old", &["a"]));
+
+        let plan = store.downgrade(true, &plainly()).unwrap();
+        assert_eq!(get(&store, "c"), record);
+        assert_eq!(store.downgrade(false, &plainly()).unwrap(), plan);
+        assert_eq!((plan.updated, plan.unchanged), (1, 1));
+        let dropped: Vec<_> = plan.notes.iter().map(|note| (note.kind, &note.reason[..20])).collect();
+        assert_eq!(
+            dropped,
+            [(NoteKind::Dropped, "the context before a"), (NoteKind::Dropped, "values other than th")]
+        );
+
+        assert!(store.list(&ada()).unwrap().iter().all(|entry| entry.schema == Schema::V1));
+        let state = store.state(&ada(), "c", None).unwrap();
+        assert_eq!((state.turns, value(&state.values)), (turns(&["summary", "c"]), json!({"port": "Cork"})));
+        assert_eq!(texts(&store.transcript(&ada(), "c").unwrap()), texts(&record.transcript()));
+    });
+}

@@ -22,19 +22,22 @@ impl Matching {
     pub(super) fn new<C: NodeContent>(
         stored: &impl Nodes<C>,
         copy: &Record<C>,
-        converting: bool,
+        source: super::Source,
     ) -> Result<Self> {
         let (old, new) = (stored.tree(), copy.tree());
         let namesake = |ix: Ix| {
             if old.all().contains(&ix) && old.id(ix) == new.id(ix) { Some(ix) } else { old.find(new.id(ix)) }
         };
-        let namesakes: Vec<Option<Ix>> = new.all().map(namesake).collect();
+        // Another store may have had to rename a node that this one has under its writer's own id.
+        let unrenamed = |ix: Ix| old.find(before_renaming(new.id(ix)).filter(|_| source.imported)?);
+        let namesakes: Vec<Option<Ix>> = new.all().map(|ix| namesake(ix).or_else(|| unrenamed(ix))).collect();
         let differs = |there: Ix, ix: Ix| stored.summary(there).digest != copy.summary(ix).digest;
         let doubtful =
             new.all().zip(&namesakes).filter_map(|(ix, there)| there.filter(|&there| differs(there, ix)));
         stored.prefetch(&doubtful.collect::<Vec<_>>())?;
         let is_same = |there: Ix, ix: Ix| -> Result<bool> {
-            Ok(!differs(there, ix) || same_node(&stored.content(there)?, copy.at(ix).content(), converting))
+            Ok(!differs(there, ix)
+                || same_node(&stored.content(there)?, copy.at(ix).content(), source.converting))
         };
 
         let mut this = Self {
@@ -55,6 +58,7 @@ impl Matching {
             let (there, alias) = match namesakes[ix as usize] {
                 None => (None, None),
                 Some(there) if fits(there) && is_same(there, ix)? => (Some(there), None),
+                Some(there) if old.id(there) != new.id(ix) => (None, None),
                 Some(_) => {
                     let parent_id = match parent {
                         Some(NEW) => new.parent(ix).and_then(|parent| new_ids.get(&parent)),
@@ -139,4 +143,9 @@ fn aliases<'a>(
         hashes.fill(&mut hash);
         format!("{id}_{:012x}", u64::from_be_bytes(hash) >> 16).into()
     })
+}
+
+/// The id that an alias was made from, if this could be one.
+fn before_renaming(id: &str) -> Option<&str> {
+    id.rsplit_once('_').filter(|(_, hash)| hash.len() == 12).map(|(own, _)| own)
 }

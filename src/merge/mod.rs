@@ -53,7 +53,7 @@ impl<C: NodeContent> Merge<C> {
         source: Source,
         has_had: impl Fn(&Text) -> bool,
     ) -> Result<Self> {
-        let matching = Matching::new(stored, copy, source.converting)?;
+        let matching = Matching::new(stored, copy, source)?;
         let (old, new) = (stored.header(), &copy.header);
         let behind = matching.lacks_some() || new.response_count < old.response_count;
         let advances = !matching.added.is_empty() || new.response_count > old.response_count;

@@ -1,0 +1,90 @@
+//! Arguments on their way to the engine.
+
+use std::ops::Deref;
+
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyList, PyString, PyTuple};
+use turntree::{Message, Partition, Selection, Text};
+
+use crate::encode;
+use crate::errors::OrRaise;
+
+/// A pair of strings, an object with `chat_id` and `scope`, or a dict that `partitions` gave.
+pub struct PartitionArg(pub Partition);
+
+impl FromPyObject<'_, '_> for PartitionArg {
+    type Error = PyErr;
+
+    fn extract(given: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let (mut named, keys) = (true, ["chat_id", "scope"]);
+        let [chat_id, scope] = if given.is_instance_of::<PyTuple>() || given.is_instance_of::<PyList>() {
+            [0, 1].map(|at| given.get_item(at).ok().filter(|_| given.len().is_ok_and(|len| len == 2)))
+        } else if let Ok(dict) = given.cast::<PyDict>() {
+            named = dict.get_item("named")?.map_or(Ok(true), |named| named.is_truthy())?;
+            keys.map(|key| given.get_item(key).ok())
+        } else {
+            keys.map(|key| given.getattr(key).ok())
+        };
+        let name = |name: Option<Bound<'_, PyAny>>| match name.as_ref().map(Bound::cast::<PyString>) {
+            Some(Ok(name)) => encode::text(name),
+            _ => Err(PyTypeError::new_err("a partition is two strings: (chat_id, scope)")),
+        };
+        let (chat_id, scope) = (name(chat_id)?, name(scope)?);
+        Ok(Self(if named { Partition::new(chat_id, scope) } else { Partition::unnamed(chat_id, scope) }))
+    }
+}
+
+impl Deref for PartitionArg {
+    type Target = Partition;
+
+    fn deref(&self) -> &Partition {
+        &self.0
+    }
+}
+
+/// An id to look for. One with half a surrogate pair names nothing, since none can be stored.
+pub struct Id(Option<String>);
+
+impl FromPyObject<'_, '_> for Id {
+    type Error = PyErr;
+
+    fn extract(given: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        Ok(Self(given.cast::<PyString>()?.to_str().ok().map(str::to_owned)))
+    }
+}
+
+impl Id {
+    pub fn possible(&self) -> Option<&str> {
+        self.0.as_deref()
+    }
+
+    /// For a call that needs the conversation to exist.
+    pub fn required(&self) -> turntree::Result<&str> {
+        self.possible().ok_or_else(|| turntree::Error::ConversationNotFound { id: "\u{fffd}".to_owned() })
+    }
+}
+
+/// Any string.
+pub struct TextArg(pub Text);
+
+impl FromPyObject<'_, '_> for TextArg {
+    type Error = PyErr;
+
+    fn extract(given: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        encode::text(&*given.cast()?).map(Self)
+    }
+}
+
+/// A message, or a string that stands for one of a single markdown segment.
+pub fn message(given: &Bound<'_, PyAny>, name: &str, from_user: bool) -> PyResult<Message> {
+    match given.cast::<PyString>() {
+        Ok(text) if from_user => encode::text(text).map(Message::user),
+        Ok(text) => encode::text(text).map(Message::assistant),
+        Err(_) => Message::new(encode::json(given, name)?).or_raise(given.py()),
+    }
+}
+
+pub fn selection(partition: Option<PartitionArg>, id: Option<String>) -> Selection {
+    Selection { id, ..partition.map(|partition| Selection::from(&partition.0)).unwrap_or_default() }
+}

@@ -1,0 +1,65 @@
+//! The engine's errors, and panics, as the exceptions of `turntree.errors`.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use pyo3::prelude::*;
+use turntree::Error;
+
+/// An exception of the class with this name in `turntree.errors`.
+pub fn exception(py: Python<'_>, class: &str, message: String) -> PyErr {
+    let made = py.import("turntree.errors").and_then(|errors| errors.call_method1(class, (message,)));
+    made.map_or_else(|failure| failure, PyErr::from_value)
+}
+
+fn raise(py: Python<'_>, error: &Error) -> PyErr {
+    let class = match error {
+        Error::InvalidJson { .. } | Error::InvalidRecord { .. } | Error::BrokenTree { .. } => {
+            "InvalidRecordError"
+        }
+        Error::UnsupportedSchema { .. } | Error::V1OverV2 { .. } => "SchemaError",
+        Error::InvalidReport { .. } => "InvalidReportError",
+        Error::Resync { .. } => "ResyncError",
+        Error::TooLarge { .. } => "TooLargeError",
+        Error::ConversationNotFound { .. } | Error::NodeNotFound { .. } => "NotFoundError",
+        Error::InvalidOperation { .. } => "InvalidOperationError",
+        Error::MalformedState { .. } | Error::TurnsUnavailable { .. } => "StateError",
+        Error::Corrupt { .. } => "CorruptError",
+        Error::Closed => "ClosedError",
+        Error::Io { .. }
+        | Error::Database { .. }
+        | Error::StoreNotFound { .. }
+        | Error::NotAStore { .. }
+        | Error::NewerFormat { .. } => "StorageError",
+        _ => "TurntreeError",
+    };
+    let raised = exception(py, class, error.to_string());
+    if let Error::Io { source, .. } = error {
+        _ = raised.value(py).setattr("errno", source.raw_os_error());
+    }
+    raised
+}
+
+/// Turns the engine's result into Python's.
+pub trait OrRaise<T> {
+    fn or_raise(self, py: Python<'_>) -> PyResult<T>;
+}
+
+impl<T> OrRaise<T> for turntree::Result<T> {
+    fn or_raise(self, py: Python<'_>) -> PyResult<T> {
+        self.map_err(|error| raise(py, &error))
+    }
+}
+
+/// Makes a panic an ordinary exception. PyO3's own is a `BaseException`, which would end a Shiny session.
+pub fn guarded<T>(py: Python<'_>, work: impl FnOnce() -> PyResult<T>) -> PyResult<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
+        Err(exception(py, "TurntreeError", format!("a bug in turntree, which is worth reporting: {text}")))
+    })
+}
+
+/// Runs the engine with the GIL released.
+pub fn detached<T: Send>(py: Python<'_>, work: impl FnOnce() -> turntree::Result<T> + Send) -> PyResult<T> {
+    guarded(py, || py.detach(work).or_raise(py))
+}

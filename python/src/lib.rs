@@ -1,0 +1,33 @@
+//! The extension module of the Python package: conversions only. `turntree/_turntree.pyi` has the types.
+
+mod args;
+mod capture;
+mod decode;
+mod encode;
+mod errors;
+mod models;
+mod raw;
+mod recent;
+mod reporter;
+mod store;
+mod trace;
+
+#[pyo3::pymodule(gil_used = true)]
+mod _turntree {
+    use std::ffi::OsString;
+
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use super::{capture::Capture, models::Builder, reporter::Reporter, store::Store};
+
+    #[pymodule_export]
+    #[allow(non_upper_case_globals)]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+
+    /// Runs the `turntree` command, and returns its exit status.
+    #[pyfunction]
+    fn run(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+        py.detach(|| turntree::cli::run(arguments))
+    }
+}

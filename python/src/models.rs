@@ -1,0 +1,171 @@
+//! shinychat's pydantic models, built without validation yet as validation would leave them.
+
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyList, PySet, PyString, PyType};
+use pyo3::{IntoPyObjectExt, intern};
+use turntree::{AnyRecord, ListEntry, RecordV1, Timestamp};
+
+use crate::args::{Id, PartitionArg};
+use crate::capture::Capture;
+use crate::decode::{self, Decoder};
+use crate::errors::{detached, exception, guarded};
+use crate::raw::{self, CollectorPause};
+use crate::store::Store;
+
+/// Makes instances of one model, all of whose fields are set.
+struct Model<'py> {
+    class: Bound<'py, PyType>,
+    fields: Vec<Bound<'py, PyAny>>,
+    /// Copying a dict or a set is quicker than growing one.
+    blank: Bound<'py, PyDict>,
+    all_set: Bound<'py, PySet>,
+}
+
+impl<'py> Model<'py> {
+    fn new(class: Bound<'py, PyType>) -> PyResult<Self> {
+        let py = class.py();
+        let fields =
+            class.getattr(intern!(py, "__pydantic_fields__"))?.try_iter()?.collect::<PyResult<Vec<_>>>()?;
+        let blank = PyDict::new(py);
+        fields.iter().try_for_each(|field| blank.set_item(field, py.None()))?;
+        Ok(Self { class, all_set: PySet::new(py, &fields)?, fields, blank })
+    }
+
+    /// The values are in the order of the model's fields.
+    fn build<const N: usize>(&self, values: [Bound<'py, PyAny>; N]) -> PyResult<Bound<'py, PyAny>> {
+        let py = self.class.py();
+        let dict = self.blank.copy()?;
+        self.fields.iter().zip(values).try_for_each(|(field, value)| dict.set_item(field, value))?;
+        let (instance, none) = (raw::blank_instance(&self.class)?, py.None().into_bound(py));
+        raw::set_plainly(&instance, intern!(py, "__dict__"), &dict)?;
+        raw::set_plainly(&instance, intern!(py, "__pydantic_fields_set__"), &raw::new_set(&self.all_set)?)?;
+        raw::set_plainly(&instance, intern!(py, "__pydantic_extra__"), &none)?;
+        raw::set_plainly(&instance, intern!(py, "__pydantic_private__"), &none)?;
+        Ok(instance)
+    }
+}
+
+/// Reads a store into models.
+#[pyclass(frozen, module = "turntree._turntree")]
+pub struct Builder {
+    parse_time: Py<PyAny>,
+}
+
+type Loaded<'py> = (Option<Bound<'py, PyAny>>, Option<Capture>);
+
+#[pymethods]
+impl Builder {
+    /// `parse_time` makes a datetime of ISO 8601 text.
+    #[new]
+    fn new(parse_time: Py<PyAny>) -> Self {
+        Self { parse_time }
+    }
+
+    /// A `ConversationMeta` for each conversation whose schema is no later than `newest_schema`.
+    fn list<'py>(
+        &self,
+        store: &Store,
+        partition: PartitionArg,
+        meta: Bound<'py, PyType>,
+        newest_schema: u8,
+    ) -> PyResult<Bound<'py, PyList>> {
+        let py = meta.py();
+        let entries = detached(py, || store.engine.list(&partition))?;
+        guarded(py, || {
+            let (meta, _pause) = (Model::new(meta)?, CollectorPause::new(py));
+            let readable = entries.iter().filter(|entry| entry.schema.number() <= newest_schema);
+            PyList::new(py, readable.map(|entry| self.meta(&meta, entry)).collect::<PyResult<Vec<_>>>()?)
+        })
+    }
+
+    /// A v1 record as the given record and node models, with its capture. Any other comes as a dict.
+    fn get<'py>(
+        &self,
+        py: Python<'py>,
+        store: &Store,
+        partition: PartitionArg,
+        id: Id,
+        classes: Option<(Bound<'py, PyType>, Bound<'py, PyType>)>,
+    ) -> PyResult<Loaded<'py>> {
+        let Some(id) = id.possible() else { return Ok((None, None)) };
+        let stored = detached(py, || store.engine.get_as_stored(&partition, id))?;
+        guarded(py, || match (&stored, classes) {
+            (Some(AnyRecord::V1(stored)), Some((record, node))) => {
+                let _pause = CollectorPause::new(py);
+                let record = self.record(&Model::new(record)?, &Model::new(node)?, stored)?;
+                let capture = Capture::of_loaded(&record, stored)?;
+                Ok((Some(record), Some(capture)))
+            }
+            (Some(stored), _) => Ok((Some(decode::value(py, &stored.to_json())?), None)),
+            (None, _) => Ok((None, None)),
+        })
+    }
+}
+
+impl Builder {
+    fn time<'py>(&self, py: Python<'py>, time: &Timestamp) -> PyResult<Bound<'py, PyAny>> {
+        self.parse_time.bind(py).call1((time.as_str(),))
+    }
+
+    fn meta<'py>(&self, meta: &Model<'py>, entry: &ListEntry) -> PyResult<Bound<'py, PyAny>> {
+        let py = meta.class.py();
+        meta.build([
+            PyString::new(py, &entry.id).into_any(),
+            decode::text(py, &entry.title)?,
+            self.time(py, &entry.created_at)?,
+            self.time(py, &entry.updated_at)?,
+            entry.size_bytes.into_bound_py_any(py)?,
+        ])
+    }
+
+    fn record<'py>(
+        &self,
+        record: &Model<'py>,
+        node: &Model<'py>,
+        stored: &RecordV1,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (py, header) = (record.class.py(), &stored.header);
+        let mut decoder = Decoder::new(py);
+        let ids: Vec<_> = stored.nodes().map(|node| PyString::new(py, node.id()).into_any()).collect();
+        let id = |node: Option<turntree::NodeRef<'_, turntree::Side>>| {
+            node.and_then(|node| ids.get(node.position()).cloned())
+                .unwrap_or_else(|| py.None().into_bound(py))
+        };
+        let nodes = PyDict::new(py);
+        for stored in stored.nodes() {
+            let side = stored.content();
+            if side.turns.as_str().starts_with("[\"") {
+                let reason = "was written by shinychat for R, whose turns a Python client cannot use";
+                return Err(exception(py, "SchemaError", format!("conversation {:?} {reason}", header.id)));
+            }
+            let built = node.build([
+                id(stored.parent()),
+                PyList::new(py, stored.children().map(|child| id(Some(child))))?.into_any(),
+                decoder.value(&side.turns)?,
+                side.ui.as_deref().map(|ui| decoder.list(ui)).transpose()?.into_bound_py_any(py)?,
+                id(stored.selected_child()),
+            ])?;
+            nodes.set_item(id(Some(stored)), built)?;
+        }
+        record.build([
+            1.into_bound_py_any(py)?,
+            PyString::new(py, &header.id).into_any(),
+            decode::text(py, &header.title)?,
+            header.title_source.map(|source| source.as_str()).into_bound_py_any(py)?,
+            header.response_count.into_bound_py_any(py)?,
+            self.time(py, &header.created_at)?,
+            self.time(py, &header.updated_at)?,
+            decoder.value(&header.client_info)?,
+            nodes.into_any(),
+            header.next_node_seq.into_bound_py_any(py)?,
+            id(stored.leaf()),
+            header.values.as_ref().map(|values| decoder.value(values)).transpose()?.into_bound_py_any(py)?,
+            header
+                .bookmark_state_id
+                .as_ref()
+                .map(|id| decode::text(py, id))
+                .transpose()?
+                .into_bound_py_any(py)?,
+        ])
+    }
+}

@@ -1,0 +1,45 @@
+"""An embedded store for branching LLM conversations.
+
+    with turntree.Store("chats.turntree") as store:
+        partition = ("chat", "ada@example.com")
+        id = store.create(partition)
+        store.append(partition, id, "Tide at noon?", ["High."])
+
+For shinychat apps, see `turntree.shinychat.TurntreeStore`.
+"""
+
+from ._turntree import Reporter, Store, __version__
+from .errors import (
+    ClosedError,
+    CorruptError,
+    InvalidOperationError,
+    InvalidRecordError,
+    InvalidReportError,
+    NotFoundError,
+    ResyncError,
+    SchemaError,
+    StateError,
+    StorageError,
+    TooLargeError,
+    TurntreeError,
+    UnserializableError,
+)
+
+__all__ = [
+    "ClosedError",
+    "CorruptError",
+    "InvalidOperationError",
+    "InvalidRecordError",
+    "InvalidReportError",
+    "NotFoundError",
+    "Reporter",
+    "ResyncError",
+    "SchemaError",
+    "StateError",
+    "StorageError",
+    "Store",
+    "TooLargeError",
+    "TurntreeError",
+    "UnserializableError",
+    "__version__",
+]

@@ -1,0 +1,74 @@
+"""Where a `TurntreeStore` keeps its file. Everything here may touch the disk."""
+
+import asyncio
+import logging
+import os
+from collections import deque
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from ._turntree import Store
+
+logger = logging.getLogger("turntree")
+
+FILE_NAME = "history.turntree"
+DIRECTORY_NAME = "shinychat-conversations"
+
+_open: WeakValueDictionary[tuple[str, str | None], Store] = WeakValueDictionary()
+
+# An app that makes a store for each connection has none between visitors, and should not pay for
+# opening the file again.
+_lately_used: deque[Store] = deque(maxlen=4)
+
+
+def absolute(location: str | os.PathLike[str]) -> str:
+    """Fix a path against later changes of directory. A URL stays as it is."""
+    text = os.fspath(location)
+    return text if "://" in text or not text else os.path.join(os.getcwd(), text)
+
+
+def open_store(location: str | None, legacy_dir: str | None) -> Store:
+    if location is None:
+        root = default_root().absolute()
+        root.mkdir(parents=True, exist_ok=True)
+        location, legacy_dir = str(root / FILE_NAME), legacy_dir or str(root)
+    store = _open.get((location, legacy_dir))
+    if store is None:
+        store = _open.setdefault((location, legacy_dir), Store(location, legacy_dir))
+        _lately_used.append(store)
+    return store
+
+
+def default_root() -> Path:
+    """The directory that shinychat's own file store would use."""
+    if connect := os.environ.get("CONNECT_CONTENT_DATA_DIR"):
+        return Path(connect, DIRECTORY_NAME)
+    return _beside_bookmarks() or Path(".shinychat", "conversations")
+
+
+def _beside_bookmarks() -> Path | None:
+    # Shiny has public setters for a host's bookmark functions, but no public getters.
+    from shiny.bookmark._global import get_bookmark_restore_dir_fn, get_bookmark_save_dir_fn
+    from shiny.types import MISSING
+
+    save, restore = get_bookmark_save_dir_fn(MISSING), get_bookmark_restore_dir_fn(MISSING)
+    if save is None:
+        return None
+
+    async def ask() -> Path | None:
+        # Posit Connect's `restore` fails until the directory exists, and its `save` from then on.
+        # Another worker may create it between the two.
+        failure = None
+        for function in filter(None, (restore, save, restore)):
+            try:
+                return Path(await function(DIRECTORY_NAME))
+            except Exception as error:
+                failure = error if function is save else failure
+        logger.warning(
+            "The host's bookmark directory is unusable (%s), so history is kept in the app's "
+            "directory, which a redeployment may replace",
+            failure,
+        )
+        return None
+
+    return asyncio.run(ask())

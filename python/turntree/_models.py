@@ -1,0 +1,85 @@
+"""The installed shinychat's pydantic models, and reads that return them."""
+
+import builtins
+from datetime import datetime
+from functools import cache
+from types import ModuleType
+from typing import Any, get_args
+
+from pydantic import TypeAdapter
+
+from ._turntree import Builder, Capture, Store
+from .errors import SchemaError
+
+META_FIELDS = ["id", "title", "created_at", "updated_at", "size_bytes"]
+NODE_FIELDS = ["parent", "children", "turns", "ui", "selected_child"]
+RECORD_FIELDS = [
+    "schema_version",
+    "id",
+    "title",
+    "title_source",
+    "response_count",
+    "created_at",
+    "updated_at",
+    "client_info",
+    "nodes",
+    "next_node_seq",
+    "current_leaf",
+    "values",
+    "bookmark_state_id",
+]
+
+
+class Models:
+    """Builds models without validation where that is known to give the same objects."""
+
+    def __init__(self, types: ModuleType) -> None:
+        self.meta = types.ConversationMeta
+        if hasattr(types, "ConversationRecordV2"):
+            self.records = {1: types.ConversationRecordV1, 2: types.ConversationRecordV2}
+        else:
+            self.records = {1: types.ConversationRecord}
+        self.newest_schema = max(self.records)
+        self.builder = Builder(TypeAdapter(datetime).validator.validate_python)
+        self.plain_meta = _is_plain(self.meta, META_FIELDS)
+        self.plain_node = None
+        if _is_plain(self.records[1], RECORD_FIELDS):
+            node = get_args(self.records[1].model_fields["nodes"].annotation)[-1]
+            self.plain_node = node if _is_plain(node, NODE_FIELDS) else None
+
+    @staticmethod
+    @cache
+    def of(types: ModuleType) -> "Models":
+        return Models(types)
+
+    def list(self, store: Store, partition: tuple[str, str]) -> builtins.list[Any]:
+        if self.plain_meta:
+            return self.builder.list(store, partition, self.meta, self.newest_schema)
+        entries = (entry for entry in store.list(partition) if entry["schema"] in self.records)
+        return [self.meta(**{key: dict(entry)[key] for key in META_FIELDS}) for entry in entries]
+
+    def get(self, store: Store, partition: tuple[str, str], id: str) -> tuple[Any, Capture | None]:
+        """Give the record in the schema that it was written in, and for v1 its capture."""
+        classes = None if self.plain_node is None else (self.records[1], self.plain_node)
+        record, capture = self.builder.get(store, partition, id, classes)
+        if not isinstance(record, dict):
+            return record, capture
+        if (model := self.records.get(record["schema_version"])) is None:
+            raise SchemaError(
+                f"Conversation {id!r} is stored as v2, which needs shinychat 0.8. To use it with "
+                "this version, convert it with `turntree downgrade` or `Store.downgrade`."
+            )
+        return model.model_validate(record), None
+
+
+def _is_plain(model: Any, fields: list[str]) -> bool:
+    """Whether a model has just these fields, and validation does nothing but check their types."""
+    decorators = model.__pydantic_decorators__
+    return list(model.model_fields) == fields and not (
+        model.model_config
+        or model.__pydantic_post_init__
+        or model.__pydantic_custom_init__
+        or decorators.field_validators
+        or decorators.model_validators
+        or any(field.metadata for field in model.model_fields.values())
+    )

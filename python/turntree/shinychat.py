@@ -1,0 +1,115 @@
+"""A history store for shinychat.
+
+Chat("chat", client=client, history=HistoryOptions(store=TurntreeStore()))
+"""
+
+from __future__ import annotations
+
+import builtins
+import os
+import weakref
+from typing import Any
+
+try:
+    import shinychat.types
+    from shinychat.types import ConversationMeta, ConversationPartition, ConversationStore
+except ImportError as error:
+    raise ImportError(
+        "turntree.shinychat needs shinychat 0.7.2 or later: pip install 'turntree[shinychat]'"
+    ) from error
+
+from . import _location, _workers
+from ._models import Models
+from ._turntree import Capture, Store
+from .errors import SchemaError
+
+__all__ = ["TurntreeStore"]
+
+
+class TurntreeStore(ConversationStore):
+    """Durable chat history that is safe across tabs and workers.
+
+    Make one per module or one per connection, before or after a `fork`. It opens its file on first
+    use, and instances with the same arguments share it.
+
+    Args:
+        path: A file, or a `postgresql://` URL. By default it is `history.turntree` in the directory
+            where shinychat keeps its history, and the history already there is adopted.
+        legacy_dir: A directory written by shinychat's `FileConversationStore`. Its conversations
+            appear in this store, and its files are never changed.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        legacy_dir: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self._path = None if path is None else _location.absolute(path)
+        self._legacy_dir = None if legacy_dir is None else _location.absolute(legacy_dir)
+        self._models = Models.of(shinychat.types)
+        self._store: Store | None = None
+        # What each live v1 record object held when it was last read or saved, by its `id()`.
+        self._known: dict[int, tuple[weakref.ref[Any], tuple[str, str], Capture]] = {}
+
+    async def list(self, partition: ConversationPartition) -> builtins.list[ConversationMeta]:
+        """List the conversations that this shinychat can open, newest first."""
+        names = (partition.chat_id, partition.scope)
+        job = _workers.submit(lambda: self._models.list(self._opened(), names), (self._path, names))
+        return await job.result()
+
+    async def get(self, partition: ConversationPartition, conv_id: str) -> Any:
+        """Read a conversation into new objects, or give None if the id names nothing."""
+        if not isinstance(conv_id, str):
+            return None
+        names = (partition.chat_id, partition.scope)
+
+        def read() -> Any:
+            record, capture = self._models.get(self._opened(), names, conv_id)
+            if capture is not None:
+                self._remember(record, names, capture)
+            return record
+
+        return await _workers.submit(read, (self._path, names), conv_id).result()
+
+    async def put(self, partition: ConversationPartition, record: Any) -> None:
+        """Merge the record, as it stands now, into the stored conversation.
+
+        Once begun, the save goes ahead even if the task is cancelled.
+        """
+        names = (partition.chat_id, partition.scope)
+        _, known_names, earlier = self._known.get(id(record), (None, None, None))
+        capture = Capture(names, record, earlier)
+        if capture.schema > self._models.newest_schema:
+            raise SchemaError(f"This shinychat could not read a v{capture.schema} record back")
+        if earlier is not None and known_names == names and capture.repeats(earlier):
+            return
+        if capture.schema == 1:
+            self._remember(record, names, capture)
+        job = _workers.submit(
+            lambda: capture.put(self._opened(), names), (self._path, names), capture.id, writes=True
+        )
+        await job.result()
+
+    async def delete(self, partition: ConversationPartition, conv_id: str) -> None:
+        """Delete a conversation, if the id names one."""
+        if not isinstance(conv_id, str):
+            return
+        names = (partition.chat_id, partition.scope)
+        job = _workers.submit(
+            lambda: self._opened().delete(names, conv_id), (self._path, names), conv_id, writes=True
+        )
+        await job.result()
+
+    def _opened(self) -> Store:
+        if self._store is None:
+            self._store = _location.open_store(self._path, self._legacy_dir)
+        return self._store
+
+    def _remember(self, record: object, names: tuple[str, str], capture: Capture) -> None:
+        known, address = self._known, id(record)
+        if hasattr(record, "__weakref__"):
+            known[address] = (
+                weakref.ref(record, lambda _: known.pop(address, None)),
+                names,
+                capture,
+            )

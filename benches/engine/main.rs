@@ -1,0 +1,205 @@
+//! `cargo bench`: turntree with its default settings, beside SQLite and bare redb.
+
+mod operations;
+mod peers;
+mod workload;
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use criterion::Criterion;
+use peers::{BareRedb, Sqlite};
+use turntree::{NewExchange, Partition, Reporter, Store};
+use workload::Workload;
+
+const THREADS: usize = 32;
+/// The conversation is started again after so many appends, so that its length stays about as named.
+const WINDOW: usize = 16;
+
+/// Each is the time of the first benchmark over that of the second.
+const RATIOS: [[&str; 2]; 9] = [
+    ["append/at 10000", "append/at 10"],
+    ["append/at 10000", "append/bare redb"],
+    ["append/at 10", "append/bare redb"],
+    ["append/at 10", "append/SQLite"],
+    ["32 threads/SQLite", "32 threads/turntree"],
+    ["turns/SQLite 100", "turns/turntree 100"],
+    ["turns/SQLite 1000", "turns/turntree 1000"],
+    ["report/at 1000", "report/at 10"],
+    ["turns/SQLite 10", "turns/turntree 10"],
+];
+
+fn ada() -> Partition {
+    Partition::new("chat", "ada")
+}
+
+/// On the disk that holds the build, since the temporary directory may be in memory.
+fn scratch() -> tempfile::TempDir {
+    tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
+}
+
+fn timed(work: impl FnOnce()) -> Duration {
+    let start = Instant::now();
+    work();
+    start.elapsed()
+}
+
+/// The bytes that this process has handed to the kernel, where that says.
+fn bytes_written() -> u64 {
+    let counters = std::fs::read_to_string("/proc/self/io").unwrap_or_default();
+    counters.lines().find_map(|line| line.strip_prefix("wchar: ")?.parse().ok()).unwrap_or(0)
+}
+
+fn append(criterion: &mut Criterion) {
+    let (mut group, directory) = (criterion.benchmark_group("append"), scratch());
+    for length in [10, 10_000] {
+        let (store, mut workload) =
+            (Store::open(directory.path().join(length.to_string())).unwrap(), Workload::new());
+        // Both stores hold the long conversation, so that only the length of the one appended to differs.
+        store.put(&ada(), &Workload::new().record("c0", 10_000).into()).unwrap();
+        let (mut count, mut written, mut id) = (0, 0, "c0".to_owned());
+        let mut once = |_| {
+            if length == 10 && count % WINDOW == 0 {
+                id = format!("c{}", count + 1);
+                store.put(&ada(), &workload.record(&id, 2).into()).unwrap();
+            }
+            let (exchange, before) = (workload.exchange(), bytes_written());
+            let time = timed(|| _ = store.append(&ada(), &id, &exchange).unwrap());
+            (count, written) = (count + 1, written + bytes_written() - before);
+            time
+        };
+        group.bench_function(format!("at {length}"), |bencher| {
+            bencher.iter_custom(|runs| (0..runs).map(&mut once).sum())
+        });
+        println!("an append at {length} writes {} bytes\n", written / count.max(1) as u64);
+    }
+    let (mut redb, mut sqlite) =
+        (BareRedb::open(&directory.path().join("redb")), Sqlite::open(&directory.path().join("sqlite")));
+    let peers: [(&str, &mut dyn FnMut(&NewExchange)); 2] =
+        [("bare redb", &mut |new| redb.append(new)), ("SQLite", &mut |new| sqlite.append("c", new, false))];
+    for (name, append) in peers {
+        let mut workload = Workload::new();
+        let mut once = |_| {
+            let exchange = workload.exchange();
+            timed(|| append(&exchange))
+        };
+        group.bench_function(name, |bencher| bencher.iter_custom(|runs| (0..runs).map(&mut once).sum()));
+    }
+}
+
+/// The time for every thread to append once to a conversation of its own.
+fn threads(criterion: &mut Criterion) {
+    let (mut group, directory) = (criterion.benchmark_group("32 threads"), scratch());
+    let store = Store::open(directory.path().join("store")).unwrap();
+    (0..THREADS).for_each(|thread| store.create(&ada(), &thread.to_string(), "Tides").unwrap());
+    // One connection behind a lock is far quicker than one for each thread, whose waits are sleeps.
+    let sqlite = std::sync::Mutex::new(Sqlite::open(&directory.path().join("sqlite")));
+    type Append<'a> = &'a (dyn Fn(&str, &NewExchange) + Sync);
+    let both: [(&str, Append<'_>); 2] = [
+        ("turntree", &|id, new| _ = store.append(&ada(), id, new).unwrap()),
+        ("SQLite", &|id, new| sqlite.lock().unwrap().append(id, new, false)),
+    ];
+    for (name, append) in both {
+        let mut workload = Workload::new();
+        group.bench_function(name, |bencher| {
+            bencher.iter_custom(|runs| {
+                let work: Vec<Vec<NewExchange>> =
+                    (0..THREADS).map(|_| (0..runs).map(|_| workload.exchange()).collect()).collect();
+                let run = |thread: usize| {
+                    work[thread].iter().for_each(|exchange| append(&thread.to_string(), exchange))
+                };
+                timed(|| {
+                    std::thread::scope(|scope| {
+                        (0..THREADS).for_each(|thread| _ = scope.spawn(move || run(thread)))
+                    })
+                })
+            });
+        });
+    }
+}
+
+fn turns(criterion: &mut Criterion) {
+    let (mut group, directory) = (criterion.benchmark_group("turns"), scratch());
+    let (store, mut sqlite) = (
+        Store::open(directory.path().join("store")).unwrap(),
+        Sqlite::open(&directory.path().join("sqlite")),
+    );
+    let mut workload = Workload::new();
+    for length in [10, 100, 1000] {
+        let id = length.to_string();
+        store.create(&ada(), &id, "Tides").unwrap();
+        let mut parent = None;
+        for number in 1..=length {
+            for abandoned in [true, false].into_iter().skip(usize::from(number % 20 != 0)) {
+                let exchange = NewExchange { parent: parent.clone(), ..workload.exchange() };
+                sqlite.append(&id, &exchange, abandoned);
+                parent =
+                    Some(store.append(&ada(), &id, &exchange).unwrap()).filter(|_| !abandoned).or(parent);
+            }
+        }
+        assert!(store.turns(&ada(), &id, None).unwrap().as_str() == sqlite.turns(&id));
+        group.bench_function(format!("turntree {length}"), |bencher| {
+            bencher.iter(|| store.turns(&ada(), &id, None).unwrap())
+        });
+        group.bench_function(format!("SQLite {length}"), |bencher| bencher.iter(|| sqlite.turns(&id)));
+    }
+}
+
+fn report(criterion: &mut Criterion) {
+    let (mut group, directory) = (criterion.benchmark_group("report"), scratch());
+    let store = Store::open(directory.path().join("store")).unwrap();
+    for length in [10, 1000] {
+        let (mut workload, mut reporter, mut shown, mut count) =
+            (Workload::new(), Reporter::new(), Vec::new(), 0);
+        let start = Workload::new().record("c", length - WINDOW / 2).into();
+        let mut once = |_| {
+            if count % WINDOW == 0 {
+                store.replace(&ada(), &start).unwrap();
+                shown = reporter.resume(&store.restore(&ada(), "c").unwrap()).unwrap();
+            }
+            let exchange = workload.exchange();
+            shown.extend(exchange.input.into_iter().chain(exchange.messages));
+            let (report, mut answer) = (reporter.report(&shown).unwrap(), String::new());
+            let time = timed(|| answer = store.apply_report(&ada(), "c", &report).unwrap());
+            reporter.acknowledge(&answer).unwrap();
+            count += 1;
+            time
+        };
+        group.bench_function(format!("at {length}"), |bencher| {
+            bencher.iter_custom(|runs| (0..runs).map(&mut once).sum())
+        });
+    }
+}
+
+/// The median that criterion found in this run.
+fn median(results: &Path, name: &str, since: std::time::SystemTime) -> Option<f64> {
+    let path = results.join(name).join("new/estimates.json");
+    path.metadata().ok()?.modified().ok().filter(|&written| written >= since)?;
+    serde_json::from_slice::<serde_json::Value>(&std::fs::read(path).ok()?).ok()?["median"]["point_estimate"]
+        .as_f64()
+}
+
+fn main() {
+    let (results, start) =
+        (Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("criterion"), std::time::SystemTime::now());
+    let criterion = Criterion::default()
+        .output_directory(&results)
+        .sample_size(30)
+        .warm_up_time(Duration::from_millis(300));
+    let mut criterion = criterion.measurement_time(Duration::from_secs(2)).configure_from_args();
+    for group in [append, threads, turns, report, operations::all] {
+        group(&mut criterion);
+    }
+    for names in RATIOS {
+        if let [Some(first), Some(second)] = names.map(|name| median(&results, name, start)) {
+            println!(
+                "{:>22} {:9.1} µs / {:>22} {:9.1} µs = {:.2}",
+                names[0],
+                first / 1e3,
+                names[1],
+                second / 1e3,
+                first / second
+            );
+        }
+    }
+}

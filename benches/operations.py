@@ -1,0 +1,92 @@
+"""Every operation, through Python and the command, in milliseconds.
+
+The stores are: one conversation of 2 exchanges; one of 10,000; and the first among 100,000 others.
+"""
+
+import itertools
+import json
+from collections.abc import Callable
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from measure import P, command, race
+from workload import Workload
+
+import turntree
+
+
+def calls(store: turntree.Store, path: Path, record: Any) -> dict[str, Callable[[], Any]]:
+    leaf, turns, count = record["active_leaf"], store.turns(P, "c"), itertools.count()
+    reporter = turntree.Reporter()
+    shown = reporter.resume(store.restore(P, "c"))
+
+    def new(ending: str = "") -> Path:
+        return path.with_name(f"{next(count)}{ending}")
+
+    lines = new(".jsonl")
+    return {
+        "get": lambda: store.get(P, "c"),
+        "turns": lambda: store.turns(P, "c"),
+        "state": lambda: store.state(P, "c"),
+        "transcript": lambda: store.transcript(P, "c"),
+        "last 10": lambda: store.last(P, "c", 10),
+        "siblings": lambda: store.siblings(P, "c", leaf),
+        "list": lambda: store.list(P),
+        "partitions": store.partitions,
+        "search": lambda: store.search(P, "lighthouse"),
+        "put, unchanged": lambda: store.put(P, record),
+        "capture_turns": lambda: store.capture_turns(P, "c", leaf, turns),
+        "Reporter.report": lambda: reporter.report(shown),
+        "rename": lambda: store.rename(P, "c", str(next(count))),
+        "append": lambda: store.append(P, "c", "Tide at noon?", ["High."], turns[:2]),
+        "edit": lambda: store.edit(P, "c", store.last(P, "c", 1)[0]["id"], "And at six?"),
+        "select": lambda: store.select(P, "c", "n_0002" if next(count) % 2 else leaf),
+        "stats": store.stats,
+        "prune, dry": lambda: store.prune(older_than=timedelta(days=90), dry_run=True),
+        "turntree --version": lambda: command("--version"),
+        "turntree list": lambda: command("list", path),
+        "turntree get": lambda: command("get", path, "c"),
+        "turntree turns": lambda: command("turns", path, "c"),
+        "turntree show": lambda: command("show", path, "c"),
+        "turntree search": lambda: command("search", path, "lighthouse"),
+        "turntree verify": lambda: command("verify", path),
+        "turntree backup": lambda: command("backup", path, new()),
+        "turntree copy": lambda: command("copy", path, new()),
+        "turntree export, lines": lambda: command("export", path, lines, "--force"),
+        "turntree import, lines": lambda: command("import", new(), lines),
+        "turntree export --schema 1": lambda: command("export", path, new(), "--schema", 1),
+        "turntree downgrade, dry": lambda: command("downgrade", path, "--dry-run"),
+        "compact": store.compact,
+        "replace and delete": lambda: (store.replace(P, record), store.delete(P, "c")),
+        "replace and delete_partition": lambda: (
+            store.replace(P, record),
+            store.delete_partition(P),
+        ),
+    }
+
+
+async def operations(scratch: Path) -> None:
+    rows: dict[str, list[float]] = {}
+    for name, length, others in (("tiny", 2, 0), ("long", 10_000, 0), ("crowded", 2, 100_000)):
+        path, workload = scratch / name / "store", Workload()
+        store = turntree.Store(path)
+        store.put(P, workload.record("c", length))
+        store.put(P, record := store.get(P, "c"))
+        with path.with_name("others").open("w") as lines:
+            for number in range(others):
+                other = workload.record(f"c{number}", 1).model_dump(mode="json")
+                print(
+                    json.dumps({"chat_id": "chat", "scope": str(number // 20), "record": other}),
+                    file=lines,
+                )
+        assert store.import_history(lines.name)["added"] == others
+        for work, call in calls(store, path, record).items():
+            [once] = await race(call, runs=1)
+            rows.setdefault(work, []).extend([once] if once > 0.5 else await race(call, runs=5))
+    for work, times in rows.items():
+        print(
+            f"| {work} |",
+            " | ".join(f"{time * 1e3:,.{0 if time > 0.01 else 2}f}" for time in times),
+            "|",
+        )

@@ -33,9 +33,10 @@ def langgraph(path: Path, deltas: bool) -> tuple[Callable[[list[Any]], Any], Cal
     builder = StateGraph(TypedDict("State", {"turns": Annotated[list, channel]}))  # noqa: UP013
     builder.add_node("model", lambda state: {}).set_entry_point("model")
     graph = builder.compile(SqliteSaver(sqlite3.connect(path, check_same_thread=False)))
+    # A turn is wrapped, since LangGraph takes any dict with a role for a LangChain message.
     thread = {"configurable": {"thread_id": "c"}}
     return lambda turns: graph.invoke(
-        {"turns": turns}, thread, durability="exit"
+        {"turns": [{"turn": turn} for turn in turns]}, thread, durability="exit"
     ), lambda: graph.get_state(thread).values["turns"]
 
 
@@ -87,6 +88,7 @@ async def growth(scratch: Path) -> None:
         show(
             f"Their turns, against {name}", *await race(partial(store.turns, P, "c"), read, runs=11)
         )
+    print(store.stats())
     assert store.compact()["erased"]
     show("Disk after compact, against the file store", disk(ours), disk(files), "MB")
     plot(times, sizes, reports(store))

@@ -8,14 +8,13 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString};
 use turntree::{
-    AnyRecord, Exchange, Json, Node, NodeContent, NodeRef, Partition, Parts, RecordV1, Schema, Side,
+    AnyRecord, Exchange, Json, Node, NodeContent, NodeRef, Partition, Parts, Record, RecordV1, Schema, Side,
 };
 
 use crate::args::PartitionArg;
-use crate::errors::{OrRaise, detached, guarded};
-use crate::store::Store;
+use crate::errors::{OrRaise, guarded};
 use crate::trace::{self, Likeness, Trace, Walk};
-use crate::{encode, recent};
+use crate::{encode, raw, recent};
 
 /// One node, with what its Python objects looked like.
 struct Seen<C> {
@@ -65,10 +64,6 @@ impl Capture {
             Form::V2(_) => 2,
             Form::Whole(record) => record.schema().number(),
         }
-    }
-
-    fn put(&self, py: Python<'_>, store: &Store, partition: PartitionArg) -> PyResult<()> {
-        detached(py, || self.save(|record| store.engine.put(&partition, record)).map(drop))
     }
 
     /// The conversation's id.
@@ -207,6 +202,7 @@ impl<C: NodeContent> Traced<C> {
         let (mut walk, mut by_id) = (Walk::default(), None::<HashMap<_, _>>);
         let mut unmatched = earlier.len();
         for (position, (key, value)) in nodes.iter().enumerate() {
+            prefetch(earlier.get(position..).unwrap_or_default(), &value);
             let key = key.cast_into_exact::<PyString>()?;
             let same_id = |seen: &&Arc<Seen<C>>| key.is(&seen.key) || key == *seen.node.id.as_str();
             // Nodes keep their places as a rule, and new ones come last.
@@ -230,8 +226,19 @@ impl<C: NodeContent> Traced<C> {
     }
 
     fn record(&self) -> turntree::Result<AnyRecord> {
-        let nodes = self.nodes.iter().map(|seen| seen.node.clone()).collect();
-        Parts { nodes, ..self.outline.clone() }.into_record().map(AnyRecord::from)
+        let nodes: Vec<&Node<C>> = self.nodes.iter().map(|seen| &seen.node).collect();
+        Record::from_nodes(self.outline.header.clone(), &nodes, self.outline.leaf.as_deref())
+            .map(AnyRecord::from)
+    }
+}
+
+/// Starts loading what the coming nodes will need, each step a little before the next depends on it.
+fn prefetch<C>(coming: &[Arc<Seen<C>>], current: &Bound<'_, PyAny>) {
+    let trace = |ahead: usize| coming.get(ahead)?.trace.as_ref();
+    coming.get(6).inspect(|seen| raw::prefetch_all::<Seen<C>>(seen));
+    trace(4).inspect(|trace| trace.prefetch_itself());
+    if trace(0).is_some_and(|own| own.is_of(current)) {
+        trace(2).inspect(|trace| trace.prefetch_value());
     }
 }
 

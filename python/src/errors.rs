@@ -52,11 +52,13 @@ impl<T> OrRaise<T> for turntree::Result<T> {
 
 /// Makes a panic an ordinary exception. PyO3's own is a `BaseException`, which would end a Shiny session.
 pub fn guarded<T>(py: Python<'_>, work: impl FnOnce() -> PyResult<T>) -> PyResult<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str);
-        let text = text.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
-        Err(exception(py, "TurntreeError", format!("a bug in turntree, which is worth reporting: {text}")))
-    })
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(bug(py, &*panic)))
+}
+
+pub fn bug(py: Python<'_>, panic: &(dyn std::any::Any + Send)) -> PyErr {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    let text = text.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
+    exception(py, "TurntreeError", format!("a bug in turntree, which is worth reporting: {text}"))
 }
 
 /// Runs the engine with the GIL released.

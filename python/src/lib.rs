@@ -5,12 +5,18 @@ mod capture;
 mod decode;
 mod encode;
 mod errors;
+mod jobs;
 mod models;
+mod pool;
 mod raw;
 mod recent;
 mod reporter;
 mod store;
 mod trace;
+
+/// Saves and imports make many small allocations, often freed by another thread.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[pyo3::pymodule(gil_used = true)]
 mod _turntree {
@@ -19,7 +25,14 @@ mod _turntree {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use super::{capture::Capture, models::Builder, reporter::Reporter, store::Store};
+    use super::{
+        capture::Capture,
+        jobs::{Job, Jobs},
+        models::Builder,
+        pool::Pool,
+        reporter::Reporter,
+        store::Store,
+    };
 
     #[pymodule_export]
     #[allow(non_upper_case_globals)]

@@ -3,14 +3,13 @@
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PySet, PyString, PyType};
 use pyo3::{IntoPyObjectExt, intern};
-use turntree::{AnyRecord, ListEntry, RecordV1, Timestamp};
+use turntree::{AnyRecord, Describe, ListEntry, RecordV1, Timestamp};
 
-use crate::args::{Id, PartitionArg};
 use crate::capture::Capture;
 use crate::decode::{self, Decoder};
-use crate::errors::{detached, exception, guarded};
+use crate::errors::{exception, guarded};
+use crate::jobs::{Job, Output};
 use crate::raw::{self, CollectorPause};
-use crate::store::Store;
 
 /// Makes instances of one model, all of whose fields are set.
 struct Model<'py> {
@@ -45,10 +44,11 @@ impl<'py> Model<'py> {
     }
 }
 
-/// Reads a store into models.
+/// Makes models of what jobs have read.
 #[pyclass(frozen, module = "turntree._turntree")]
 pub struct Builder {
     parse_time: Py<PyAny>,
+    parse_usual_time: Py<PyAny>,
 }
 
 type Loaded<'py> = (Option<Bound<'py, PyAny>>, Option<Capture>);
@@ -57,54 +57,60 @@ type Loaded<'py> = (Option<Bound<'py, PyAny>>, Option<Capture>);
 impl Builder {
     /// `parse_time` makes a datetime of ISO 8601 text.
     #[new]
-    fn new(parse_time: Py<PyAny>) -> Self {
-        Self { parse_time }
+    fn new(py: Python<'_>, parse_time: Py<PyAny>) -> PyResult<Self> {
+        let parse_usual_time = py.import("datetime")?.getattr("datetime")?.getattr("fromisoformat")?.unbind();
+        Ok(Self { parse_time, parse_usual_time })
     }
 
-    /// A `ConversationMeta` for each conversation whose schema is no later than `newest_schema`.
-    fn list<'py>(
+    /// What a list job found, up to `newest_schema`: as instances of `meta`, or without it as dicts.
+    fn entries<'py>(
         &self,
-        store: &Store,
-        partition: PartitionArg,
-        meta: Bound<'py, PyType>,
+        py: Python<'py>,
+        job: &Job,
+        meta: Option<Bound<'py, PyType>>,
         newest_schema: u8,
     ) -> PyResult<Bound<'py, PyList>> {
-        let py = meta.py();
-        let entries = detached(py, || store.engine.list(&partition))?;
+        let Output::Entries(entries) = job.take(py)? else { return Ok(PyList::empty(py)) };
         guarded(py, || {
-            let (meta, _pause) = (Model::new(meta)?, CollectorPause::new(py));
+            let (meta, _pause) = (meta.map(Model::new).transpose()?, CollectorPause::new(py));
             let readable = entries.iter().filter(|entry| entry.schema.number() <= newest_schema);
-            PyList::new(py, readable.map(|entry| self.meta(&meta, entry)).collect::<PyResult<Vec<_>>>()?)
+            let build = |entry: &ListEntry| {
+                meta.as_ref()
+                    .map_or_else(|| decode::value(py, &entry.describe()), |meta| self.meta(meta, entry))
+            };
+            PyList::new(py, readable.map(build).collect::<PyResult<Vec<_>>>()?)
         })
     }
 
-    /// A v1 record as the given record and node models, with its capture. Any other comes as a dict.
-    fn get<'py>(
+    /// What a get job found. A v1 record comes as the given record and node models, with its capture, and
+    /// any other as a dict.
+    fn found<'py>(
         &self,
         py: Python<'py>,
-        store: &Store,
-        partition: PartitionArg,
-        id: Id,
+        job: &Job,
         classes: Option<(Bound<'py, PyType>, Bound<'py, PyType>)>,
     ) -> PyResult<Loaded<'py>> {
-        let Some(id) = id.possible() else { return Ok((None, None)) };
-        let stored = detached(py, || store.engine.get_as_stored(&partition, id))?;
-        guarded(py, || match (&stored, classes) {
-            (Some(AnyRecord::V1(stored)), Some((record, node))) => {
+        let Output::Record(stored) = job.take(py)? else { return Ok((None, None)) };
+        guarded(py, || match (&*stored, classes) {
+            (AnyRecord::V1(stored), Some((record, node))) => {
                 let _pause = CollectorPause::new(py);
                 let record = self.record(&Model::new(record)?, &Model::new(node)?, stored)?;
                 let capture = Capture::of_loaded(&record, stored)?;
                 Ok((Some(record), Some(capture)))
             }
-            (Some(stored), _) => Ok((Some(decode::value(py, &stored.to_json())?), None)),
-            (None, _) => Ok((None, None)),
+            (stored, _) => Ok((Some(decode::value(py, &stored.to_json())?), None)),
         })
     }
 }
 
 impl Builder {
     fn time<'py>(&self, py: Python<'py>, time: &Timestamp) -> PyResult<Bound<'py, PyAny>> {
-        self.parse_time.bind(py).call1((time.as_str(),))
+        let text = time.as_str();
+        match text.strip_suffix('Z').filter(|seconds| seconds.len() == "2027-01-05T09:00:00".len()) {
+            // The usual spelling, which Python's own parser reads several times as quickly.
+            Some(seconds) => self.parse_usual_time.bind(py).call1(([seconds, "+00:00"].concat(),)),
+            None => self.parse_time.bind(py).call1((text,)),
+        }
     }
 
     fn meta<'py>(&self, meta: &Model<'py>, entry: &ListEntry) -> PyResult<Bound<'py, PyAny>> {

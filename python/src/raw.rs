@@ -121,3 +121,57 @@ impl Drop for CollectorPause<'_> {
         }
     }
 }
+
+/// `object.__getattribute__`, which passes by the class's own hooks.
+#[inline]
+pub fn get_plainly<'py>(
+    object: &Bound<'py, PyAny>,
+    name: &Bound<'py, PyString>,
+) -> PyResult<Bound<'py, PyAny>> {
+    // SAFETY: both are live, and the call returns a new reference or sets an exception.
+    unsafe {
+        Bound::from_owned_ptr_or_err(
+            object.py(),
+            ffi::PyObject_GenericGetAttr(object.as_ptr(), name.as_ptr()),
+        )
+    }
+}
+
+/// Where CPython most likely keeps a dict's entries. It serves only as a hint for [`prefetch`].
+pub fn entries_address(dict: &Bound<'_, PyDict>) -> usize {
+    // SAFETY: a dict is at least five words long, in every version and build.
+    unsafe { dict.as_ptr().cast::<usize>().add(4).read() }
+}
+
+/// The same for a list's elements.
+pub fn elements_address(list: &Bound<'_, PyList>) -> usize {
+    // SAFETY: a list is at least four words long, in every version and build.
+    unsafe { list.as_ptr().cast::<usize>().add(3).read() }
+}
+
+/// Asks the processor to start loading this address, which need not be valid.
+#[inline]
+pub fn prefetch(address: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and changes nothing that a program can see.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(address as *const i8, std::arch::x86_64::_MM_HINT_T0);
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: as above.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    let _ = address;
+}
+
+/// Prefetches all of a value's own memory.
+#[inline]
+pub fn prefetch_all<T: ?Sized>(value: &T) {
+    cache_lines(std::ptr::from_ref(value).addr(), size_of_val(value)).take(64).for_each(prefetch);
+}
+
+/// The cache lines that hold these bytes.
+pub fn cache_lines(start: usize, len: usize) -> impl Iterator<Item = usize> {
+    (start & !63..start.saturating_add(len)).step_by(64)
+}

@@ -33,6 +33,10 @@ pub struct Trace {
     shapes: Box<[Shape]>,
     /// The items of each container in turn: a leaf, or none for a container whose shape is still to come.
     items: Box<[Option<Py<PyAny>>]>,
+    /// Where the value was, and the memory that its containers took. A comparison spends most of its time
+    /// waiting for that memory, unless it is asked for ahead.
+    address: usize,
+    lines: Box<[usize]>,
 }
 
 /// Containers that have been met and not yet looked into, kept from one value to the next for the space.
@@ -47,11 +51,13 @@ impl<'py> Walk<'py> {
     /// None if the value has a part that could change unseen, or is too deep or large to save.
     pub fn trace(&mut self, value: &Bound<'py, PyAny>) -> Option<Trace> {
         let (mut shapes, mut items) = (Vec::with_capacity(16), Vec::with_capacity(64));
-        let mut pending = vec![(value.clone(), 0)];
+        let (mut pending, mut lines) = (vec![(value.clone(), 0)], Vec::with_capacity(64));
+        let mut hint = |start, len: usize| lines.extend(raw::cache_lines(start, len.min(512)));
         while let Some((container, depth)) = pending.pop() {
             if depth > limits::NESTING || items.len() > limits::NODE_BYTES / 8 {
                 return None;
             }
+            hint(container.as_ptr().addr(), 48);
             let mut note = |item: Bound<'py, PyAny>, is_class: bool| {
                 if is_class || is_leaf(&item) {
                     items.push(Some(item.unbind()));
@@ -63,6 +69,7 @@ impl<'py> Walk<'py> {
             let (shape, dict) = if let Ok(dict) = container.cast_exact::<PyDict>() {
                 (Shape::Dict(dict.len().try_into().ok()?), Some(dict.clone()))
             } else if let Ok(list) = container.cast_exact::<PyList>() {
+                hint(raw::elements_address(list), 8 * list.len());
                 list.iter().for_each(|element| note(element, false));
                 (Shape::List(list.len().try_into().ok()?), None)
             } else if let Ok(tuple) = container.cast_exact::<PyTuple>() {
@@ -72,9 +79,11 @@ impl<'py> Walk<'py> {
                 note(self.model_class(&container)?.into_any(), true);
                 beside_fields(&container)?.into_iter().for_each(|attributes| note(attributes, false));
                 let fields = raw::instance_dict(&container).ok()?;
+                hint(fields.as_ptr().addr(), 48);
                 (Shape::Model(fields.len().try_into().ok()?), Some(fields))
             };
             if let Some(dict) = dict {
+                hint(raw::entries_address(&dict), 48 + 16 * dict.len());
                 raw::all_in_dict(&dict, |key, value| {
                     [key.own(), value.own()].into_iter().for_each(|item| note(item, false));
                     true
@@ -82,7 +91,12 @@ impl<'py> Walk<'py> {
             }
             shapes.push(shape);
         }
-        Some(Trace { shapes: shapes.into(), items: items.into() })
+        Some(Trace {
+            shapes: shapes.into(),
+            items: items.into(),
+            address: value.as_ptr().addr(),
+            lines: lines.into(),
+        })
     }
 
     pub fn compare(&mut self, value: &Bound<'py, PyAny>, trace: &Trace) -> Likeness {
@@ -113,8 +127,8 @@ pub fn is_model(value: &Bound<'_, PyAny>) -> bool {
 
 fn beside_fields<'py>(model: &Bound<'py, PyAny>) -> Option<[Bound<'py, PyAny>; 2]> {
     let py = model.py();
-    let extra = model.getattr(intern!(py, "__pydantic_extra__")).ok()?;
-    Some([extra, model.getattr(intern!(py, "__pydantic_private__")).ok()?])
+    let extra = raw::get_plainly(model, intern!(py, "__pydantic_extra__")).ok()?;
+    Some([extra, raw::get_plainly(model, intern!(py, "__pydantic_private__")).ok()?])
 }
 
 fn is_leaf(value: &Bound<'_, PyAny>) -> bool {
@@ -217,6 +231,21 @@ impl<'py> Check<'_, 'py> {
 impl Trace {
     /// The memory that it takes, apart from its leaves.
     pub fn bytes(&self) -> usize {
-        size_of_val(&*self.shapes) + size_of_val(&*self.items)
+        size_of_val(&*self.shapes) + size_of_val(&*self.items) + size_of_val(&*self.lines)
+    }
+
+    /// Whether it was made from this very object, so that its hints hold.
+    pub fn is_of(&self, value: &Bound<'_, PyAny>) -> bool {
+        self.address == value.as_ptr().addr()
+    }
+
+    pub fn prefetch_itself(&self) {
+        raw::prefetch_all(&*self.shapes);
+        raw::prefetch_all(&*self.items);
+        raw::prefetch_all(&*self.lines);
+    }
+
+    pub fn prefetch_value(&self) {
+        self.lines.iter().copied().for_each(raw::prefetch);
     }
 }

@@ -1,6 +1,5 @@
 """The installed shinychat's pydantic models, and reads that return them."""
 
-import builtins
 from datetime import datetime
 from functools import cache
 from types import ModuleType
@@ -8,7 +7,7 @@ from typing import Any, get_args
 
 from pydantic import TypeAdapter
 
-from ._turntree import Builder, Capture, Store
+from ._turntree import Builder, Capture, Job
 from .errors import SchemaError
 
 META_FIELDS = ["id", "title", "created_at", "updated_at", "size_bytes"]
@@ -52,21 +51,21 @@ class Models:
     def of(types: ModuleType) -> "Models":
         return Models(types)
 
-    def list(self, store: Store, partition: tuple[str, str]) -> builtins.list[Any]:
+    def entries(self, job: Job) -> list[Any]:
         if self.plain_meta:
-            return self.builder.list(store, partition, self.meta, self.newest_schema)
-        entries = (entry for entry in store.list(partition) if entry["schema"] in self.records)
-        return [self.meta(**{key: dict(entry)[key] for key in META_FIELDS}) for entry in entries]
+            return self.builder.entries(job, self.meta, self.newest_schema)
+        entries = self.builder.entries(job, None, self.newest_schema)
+        return [self.meta(**{key: entry[key] for key in META_FIELDS}) for entry in entries]
 
-    def get(self, store: Store, partition: tuple[str, str], id: str) -> tuple[Any, Capture | None]:
+    def record(self, job: Job) -> tuple[Any, Capture | None]:
         """Give the record in the schema that it was written in, and for v1 its capture."""
         classes = None if self.plain_node is None else (self.records[1], self.plain_node)
-        record, capture = self.builder.get(store, partition, id, classes)
+        record, capture = self.builder.found(job, classes)
         if not isinstance(record, dict):
             return record, capture
         if (model := self.records.get(record["schema_version"])) is None:
             raise SchemaError(
-                f"Conversation {id!r} is stored as v2, which needs shinychat 0.8. To use it with "
+                f"Conversation {record['id']!r} is stored as v2, which needs shinychat 0.8. For "
                 "this version, convert it with `turntree downgrade` or `Store.downgrade`."
             )
         return model.model_validate(record), None

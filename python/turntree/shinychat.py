@@ -8,6 +8,7 @@ from __future__ import annotations
 import builtins
 import os
 import weakref
+from functools import partial
 from typing import Any
 
 try:
@@ -20,7 +21,7 @@ except ImportError as error:
 
 from . import _location, _workers
 from ._models import Models
-from ._turntree import Capture, Store
+from ._turntree import Capture, Jobs
 from .errors import SchemaError
 
 __all__ = ["TurntreeStore"]
@@ -44,32 +45,27 @@ class TurntreeStore(ConversationStore):
         path: str | os.PathLike[str] | None = None,
         legacy_dir: str | os.PathLike[str] | None = None,
     ) -> None:
-        self._path = None if path is None else _location.absolute(path)
-        self._legacy_dir = None if legacy_dir is None else _location.absolute(legacy_dir)
+        places = [
+            None if given is None else _location.absolute(given) for given in (path, legacy_dir)
+        ]
+        self._jobs = Jobs(repr(places[0]), partial(_location.open_store, *places))
         self._models = Models.of(shinychat.types)
-        self._store: Store | None = None
         # What each live v1 record object held when it was last read or saved, by its `id()`.
         self._known: dict[int, tuple[weakref.ref[Any], tuple[str, str], Capture]] = {}
 
     async def list(self, partition: ConversationPartition) -> builtins.list[ConversationMeta]:
         """List the conversations that this shinychat can open, newest first."""
-        names = (partition.chat_id, partition.scope)
-        job = _workers.submit(lambda: self._models.list(self._opened(), names), (self._path, names))
-        return await job.result()
+        return self._models.entries(await _workers.read(self._jobs.list(_workers.pool, partition)))
 
     async def get(self, partition: ConversationPartition, conv_id: str) -> Any:
         """Read a conversation into new objects, or give None if the id names nothing."""
         if not isinstance(conv_id, str):
             return None
-        names = (partition.chat_id, partition.scope)
-
-        def read() -> Any:
-            record, capture = self._models.get(self._opened(), names, conv_id)
-            if capture is not None:
-                self._remember(record, names, capture)
-            return record
-
-        return await _workers.submit(read, (self._path, names), conv_id).result()
+        job = await _workers.read(self._jobs.get(_workers.pool, partition, conv_id))
+        record, capture = self._models.record(job)
+        if capture is not None:
+            self._remember(record, (partition.chat_id, partition.scope), capture)
+        return record
 
     async def put(self, partition: ConversationPartition, record: Any) -> None:
         """Merge the record, as it stands now, into the stored conversation.
@@ -85,25 +81,12 @@ class TurntreeStore(ConversationStore):
             return
         if capture.schema == 1:
             self._remember(record, names, capture)
-        job = _workers.submit(
-            lambda: capture.put(self._opened(), names), (self._path, names), capture.id, writes=True
-        )
-        await job.result()
+        await _workers.write(self._jobs.put(_workers.pool, names, capture))
 
     async def delete(self, partition: ConversationPartition, conv_id: str) -> None:
         """Delete a conversation, if the id names one."""
-        if not isinstance(conv_id, str):
-            return
-        names = (partition.chat_id, partition.scope)
-        job = _workers.submit(
-            lambda: self._opened().delete(names, conv_id), (self._path, names), conv_id, writes=True
-        )
-        await job.result()
-
-    def _opened(self) -> Store:
-        if self._store is None:
-            self._store = _location.open_store(self._path, self._legacy_dir)
-        return self._store
+        if isinstance(conv_id, str):
+            await _workers.write(self._jobs.delete(_workers.pool, partition, conv_id))
 
     def _remember(self, record: object, names: tuple[str, str], capture: Capture) -> None:
         known, address = self._known, id(record)

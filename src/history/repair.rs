@@ -20,8 +20,8 @@ pub(super) fn record(json: &Json) -> Result<Loaded> {
 }
 
 pub(super) fn parts<C: NodeContent>(mut parts: Parts<C>, mut repairs: Vec<String>) -> Result<Loaded> {
-    if let Ok(tree) = parts.tree() {
-        return Ok(Loaded { record: parts.with_tree(tree).into(), repairs });
+    if let Ok(record) = parts.to_record() {
+        return Ok(Loaded { record: record.into(), repairs });
     }
     mend_parents(&mut parts.nodes, &mut repairs);
     mend_children(&mut parts.nodes, &mut repairs);

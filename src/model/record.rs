@@ -66,23 +66,11 @@ impl<C: NodeContent> Parts<C> {
 
     /// Checks that the nodes form a tree, and names the node where they do not.
     pub fn into_record(self) -> Result<Record<C>> {
-        let tree = self.tree()?;
-        Ok(self.with_tree(tree))
+        self.to_record()
     }
 
-    pub(crate) fn tree(&self) -> Result<Tree> {
-        let tree = Tree::from_nodes(&self.nodes, self.leaf.as_deref())?;
-        if let (Schema::V2, &[first, second, ..]) = (C::SCHEMA, tree.roots()) {
-            return Err(Error::tree(
-                tree.id(second),
-                format!("has no parent, but the root is {:?}", tree.id(first)),
-            ));
-        }
-        Ok(tree)
-    }
-
-    pub(crate) fn with_tree(self, tree: Tree) -> Record<C> {
-        Record::assemble(self.header, tree, self.nodes.into_iter().map(|node| node.content).collect())
+    pub(crate) fn to_record(&self) -> Result<Record<C>> {
+        Record::from_nodes(self.header.clone(), &self.nodes.iter().collect::<Vec<_>>(), self.leaf.as_deref())
     }
 }
 
@@ -90,6 +78,18 @@ impl<C: NodeContent> Record<C> {
     /// Reads and checks a record of this schema.
     pub fn from_json(json: &Json) -> Result<Self> {
         Parts::from_json(json)?.into_record()
+    }
+
+    /// Puts a record together from nodes that stay with the caller, and checks that they form a tree.
+    pub fn from_nodes(header: Header, nodes: &[&Node<C>], leaf: Option<&str>) -> Result<Self> {
+        let tree = Tree::from_nodes(nodes, leaf)?;
+        if let (Schema::V2, &[first, second, ..]) = (C::SCHEMA, tree.roots()) {
+            return Err(Error::tree(
+                tree.id(second),
+                format!("has no parent, but the root is {:?}", tree.id(first)),
+            ));
+        }
+        Ok(Self::assemble(header, tree, nodes.iter().map(|node| node.content.clone()).collect()))
     }
 
     pub(crate) fn assemble(mut header: Header, tree: Tree, contents: Vec<Content<C>>) -> Self {

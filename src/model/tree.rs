@@ -64,7 +64,7 @@ impl Index {
 
 impl Tree {
     /// Checks that the nodes' links agree, and names the node where they do not.
-    pub(crate) fn from_nodes<C>(nodes: &[Node<C>], leaf: Option<&str>) -> Result<Self> {
+    pub(crate) fn from_nodes<C>(nodes: &[&Node<C>], leaf: Option<&str>) -> Result<Self> {
         let id_at = |ix: Ix| nodes[ix as usize].id.as_str();
         let mut index = Index::with_capacity(nodes.len());
         for (ix, node) in (0..).zip(nodes) {

@@ -1,12 +1,15 @@
-//! Recently used skeletons, so that an append need not read the tree that it adds to.
+//! What was decoded lately: skeletons, so that an append need not read the tree that it adds to, and rows of
+//! turns after decompression.
 //!
-//! A skeleton is used only if its head is the one in the transaction, so it is never stale, whoever wrote
-//! last and whether or not that write was committed.
+//! Neither can be stale, whoever wrote last and whether or not that write was committed. A skeleton is used
+//! only if its head is the one in the transaction, and a row goes by the fingerprint in that skeleton.
 
+use std::hash::Hash;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use foldhash::HashMap;
 
+use super::stored::Unpacked;
 use super::{Skeleton, Slot};
 use crate::Result;
 use crate::backend::Read;
@@ -15,21 +18,15 @@ use crate::backend::Read;
 const GENERATION_BYTES: usize = 16 << 20;
 
 #[derive(Default)]
-pub(crate) struct Cache(Mutex<Generations>);
-
-#[derive(Default)]
-struct Generations {
-    newer: HashMap<Slot, Arc<Skeleton>>,
-    older: HashMap<Slot, Arc<Skeleton>>,
-    newer_weight: usize,
+pub(crate) struct Cache {
+    pub(super) skeletons: Recent<Slot, Skeleton>,
+    pub(super) rows: Recent<(Slot, u64), Unpacked>,
 }
 
 impl Cache {
     /// The skeleton that this head vouches for.
     pub(super) fn load(&self, tx: &dyn Read, slot: Slot, head: &[u8]) -> Result<Arc<Skeleton>> {
-        let known =
-            self.lock().and_then(|cache| cache.newer.get(&slot).or_else(|| cache.older.get(&slot)).cloned());
-        if let Some(known) = known.filter(|known| known.head == head) {
+        if let Some(known) = self.skeletons.get(&slot).filter(|known| known.head == head) {
             return Ok(known);
         }
         let skeleton = Arc::new(Skeleton::load(tx, slot, head)?);
@@ -38,31 +35,59 @@ impl Cache {
     }
 
     pub(super) fn insert(&self, slot: Slot, skeleton: Arc<Skeleton>) {
-        let Some(mut cache) = self.lock() else { return };
-        let replaced = cache.remove(slot);
-        let mut dropped = HashMap::default();
-        if cache.newer_weight > GENERATION_BYTES {
-            let newer = std::mem::take(&mut cache.newer);
-            (dropped, cache.newer_weight) = (std::mem::replace(&mut cache.older, newer), 0);
-        }
-        cache.newer_weight += skeleton.weight();
-        cache.newer.insert(slot, skeleton);
-        drop((cache, replaced, dropped));
+        self.skeletons.insert(slot, skeleton.weight(), skeleton);
     }
 
     pub(crate) fn remove(&self, slot: Slot) {
-        let _freed_outside_the_lock = self.lock().and_then(|mut cache| cache.remove(slot));
+        let _freed_outside_the_lock = self.skeletons.lock().and_then(|mut recent| recent.remove(&slot));
+    }
+}
+
+pub(super) struct Recent<K, V>(Mutex<Generations<K, V>>);
+
+struct Generations<K, V> {
+    newer: HashMap<K, (usize, Arc<V>)>,
+    older: HashMap<K, (usize, Arc<V>)>,
+    newer_weight: usize,
+}
+
+impl<K, V> Default for Recent<K, V> {
+    fn default() -> Self {
+        Self(Mutex::new(Generations {
+            newer: HashMap::default(),
+            older: HashMap::default(),
+            newer_weight: 0,
+        }))
+    }
+}
+
+impl<K: Hash + Eq, V> Recent<K, V> {
+    pub(super) fn get(&self, key: &K) -> Option<Arc<V>> {
+        let recent = self.lock()?;
+        recent.newer.get(key).or_else(|| recent.older.get(key)).map(|(_, value)| Arc::clone(value))
+    }
+
+    pub(super) fn insert(&self, key: K, weight: usize, value: Arc<V>) {
+        let Some(mut recent) = self.lock() else { return };
+        let (replaced, mut dropped) = (recent.remove(&key), HashMap::default());
+        if recent.newer_weight > GENERATION_BYTES {
+            let newer = std::mem::take(&mut recent.newer);
+            (dropped, recent.newer_weight) = (std::mem::replace(&mut recent.older, newer), 0);
+        }
+        recent.newer_weight += weight;
+        recent.newer.insert(key, (weight, value));
+        drop((recent, replaced, dropped));
     }
 
     /// Gives up rather than wait for ever: after a fork, the thread that held the lock may not exist.
-    fn lock(&self) -> Option<MutexGuard<'_, Generations>> {
+    fn lock(&self) -> Option<MutexGuard<'_, Generations<K, V>>> {
         (0..100).find_map(|_| self.0.try_lock().inspect_err(|_| std::thread::yield_now()).ok())
     }
 }
 
-impl Generations {
-    fn remove(&mut self, slot: Slot) -> Option<Arc<Skeleton>> {
-        let newer = self.newer.remove(&slot).inspect(|skeleton| self.newer_weight -= skeleton.weight());
-        newer.or_else(|| self.older.remove(&slot))
+impl<K: Hash + Eq, V> Generations<K, V> {
+    fn remove(&mut self, key: &K) -> Option<(usize, Arc<V>)> {
+        let newer = self.newer.remove(key).inspect(|(weight, _)| self.newer_weight -= weight);
+        newer.or_else(|| self.older.remove(key))
     }
 }

@@ -15,7 +15,6 @@ const REPORTERS: usize = 16;
 
 pub(crate) struct Draft<'t, C> {
     pub(super) stored: Stored<'t, C>,
-    pub(super) cache: Option<&'t Cache>,
     /// New content of stored nodes.
     pub(super) changed: BTreeMap<Ix, Content<C>>,
     /// The content of the nodes after the stored ones.
@@ -43,8 +42,8 @@ impl<'t> AnyDraft<'t> {
             None => Arc::new(Skeleton::load(tx, slot, head)?),
         };
         Ok(match skeleton.schema {
-            Schema::V1 => Self::V1(Draft::over(Stored::new(Some(tx), slot, skeleton), cache)),
-            Schema::V2 => Self::V2(Draft::over(Stored::new(Some(tx), slot, skeleton), cache)),
+            Schema::V1 => Self::V1(Draft::over(Stored::new(Some(tx), cache, slot, skeleton))),
+            Schema::V2 => Self::V2(Draft::over(Stored::new(Some(tx), cache, slot, skeleton))),
         })
     }
 
@@ -72,20 +71,20 @@ impl<'t> AnyDraft<'t> {
 }
 
 impl<'t, C: NodeContent> Draft<'t, C> {
-    fn over(stored: Stored<'t, C>, cache: Option<&'t Cache>) -> Self {
-        Self { stored, cache, changed: BTreeMap::new(), added: Vec::new(), before: None, reported: false }
+    fn over(stored: Stored<'t, C>) -> Self {
+        Self { stored, changed: BTreeMap::new(), added: Vec::new(), before: None, reported: false }
     }
 
     /// A draft that stores this record from nothing.
     pub(crate) fn new(cache: Option<&'t Cache>, slot: Slot, record: &Record<C>) -> Self {
         let skeleton = Skeleton::new(C::SCHEMA, record.header.clone(), record.tree().clone());
         let added = record.nodes().map(|node| node.content().clone()).collect();
-        Self { added, ..Self::over(Stored::new(None, slot, Arc::new(skeleton)), cache) }
+        Self { added, ..Self::over(Stored::new(None, cache, slot, Arc::new(skeleton))) }
     }
 
     /// A draft that stores `record` from nothing, in place of this one, and remembers its titles.
     pub(crate) fn successor<D: NodeContent>(&self, record: &Record<D>) -> Draft<'t, D> {
-        let mut next = Draft::new(self.cache, self.slot(), record);
+        let mut next = Draft::new(self.stored.cache, self.slot(), record);
         next.skeleton_mut().past_titles.clone_from(&self.skeleton().past_titles);
         next.skeleton_mut().reporters.clone_from(&self.skeleton().reporters);
         next.before = Some((self.header().clone(), None));
@@ -139,7 +138,7 @@ impl<'t, C: NodeContent> Draft<'t, C> {
         if self.before.is_none() {
             self.before = Some((self.header().clone(), self.tree().leaf()));
             // Once out of the cache, the skeleton is usually ours alone and is changed without a copy.
-            if let Some(cache) = self.cache {
+            if let Some(cache) = self.stored.cache {
                 cache.remove(self.slot());
             }
         }

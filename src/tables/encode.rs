@@ -42,7 +42,7 @@ impl<C: NodeContent> Draft<'_, C> {
         if !self.is_unchanged() {
             self.encode_into(&mut changes)?;
         }
-        if let Some(cache) = self.cache.filter(|_| self.before.is_some()) {
+        if let Some(cache) = self.stored.cache.filter(|_| self.before.is_some()) {
             cache.insert(self.slot(), Arc::clone(&self.stored.skeleton));
         }
         Ok(changes)

@@ -6,16 +6,19 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{Skeleton, Slot, shared};
+use super::{Cache, Skeleton, Slot, shared};
 use crate::backend::{Key, Read, Table};
 use crate::codec::{Found, Hole, NodeText, RunBody, Section, Template, row};
 use crate::fold::{Context, Plan};
 use crate::model::{Ix, Nodes, Summary, Tree};
 use crate::{Content, Error, Header, Json, Mode, NodeContent, Result};
 
+const LARGEST_CACHED: usize = 4 << 20;
+
 /// The conversation as its rows have it. Each row is fetched at most once.
 pub(super) struct Stored<'t, C> {
     tx: Option<&'t dyn Read>,
+    pub(super) cache: Option<&'t Cache>,
     pub(super) slot: Slot,
     pub(super) skeleton: Arc<Skeleton>,
     /// By position in the skeleton's runs.
@@ -24,34 +27,48 @@ pub(super) struct Stored<'t, C> {
     contents: RefCell<HashMap<Ix, Content<C>>>,
 }
 
-struct Body {
+/// A row of `exchanges` with its turns decompressed, which every read of it needs.
+pub(super) struct Unpacked {
     row: RunBody,
-    /// Both frames, once either a node's content or its template has been asked for.
-    texts: OnceCell<(String, String)>,
+    turns: String,
+}
+
+struct Body {
+    unpacked: Arc<Unpacked>,
+    /// The second frame, once either a node's content or its template has been asked for.
+    rest: OnceCell<String>,
 }
 
 impl Body {
+    fn new(unpacked: Arc<Unpacked>) -> Rc<Self> {
+        Rc::new(Self { unpacked, rest: OnceCell::new() })
+    }
+
     fn piece(&self, section: Section, node: usize) -> Result<(&str, &[(usize, Hole)])> {
-        let (turns, rest) = match self.texts.get() {
-            Some(texts) => texts,
-            None => {
-                let turns = self.row.turns()?;
-                let rest = self.row.rest(&turns)?;
-                self.texts.get_or_init(|| (turns, rest))
-            }
+        let Unpacked { row, turns } = &*self.unpacked;
+        let text = match (section, self.rest.get()) {
+            (Section::Turns, _) => turns,
+            (Section::Rest, Some(rest)) => rest,
+            (Section::Rest, None) => row.rest(turns).map(|rest| self.rest.get_or_init(|| rest))?,
         };
-        self.row.piece(section, if section == Section::Turns { turns } else { rest }, node)
+        row.piece(section, text, node)
     }
 }
 
-/// A node's run, that run's row, and the node's position in it.
-type Located = (usize, Rc<Body>, usize);
+/// The row of a node's run, and the node's position in it.
+type Located = (Rc<Body>, usize);
 
 impl<'t, C: NodeContent> Stored<'t, C> {
     /// A conversation with no rows needs no transaction.
-    pub(super) fn new(tx: Option<&'t dyn Read>, slot: Slot, skeleton: Arc<Skeleton>) -> Self {
+    pub(super) fn new(
+        tx: Option<&'t dyn Read>,
+        cache: Option<&'t Cache>,
+        slot: Slot,
+        skeleton: Arc<Skeleton>,
+    ) -> Self {
         Self {
             tx,
+            cache,
             slot,
             skeleton,
             bodies: RefCell::default(),
@@ -72,6 +89,12 @@ impl<'t, C: NodeContent> Stored<'t, C> {
         wanted.sort_unstable();
         wanted.dedup();
         let runs = &self.skeleton.runs;
+        let name = |run: usize| (self.slot, runs[run].entry.fingerprint);
+        if let Some(cache) = self.cache {
+            wanted.retain(|&run| {
+                cache.rows.get(&name(run)).map(|known| bodies.insert(run, Body::new(known))).is_none()
+            });
+        }
         let keys: Vec<Key> = wanted.iter().map(|&run| self.slot.run(runs[run].nodes.start)).collect();
         tx.get(Table::Exchanges, &keys, &mut |at, bytes| {
             let run = &runs[wanted[at]];
@@ -79,7 +102,12 @@ impl<'t, C: NodeContent> Stored<'t, C> {
             if row::fingerprint(bytes) != run.body.fingerprint {
                 return Err(row::damaged(Table::Exchanges, "is not the one that the tree describes"));
             }
-            bodies.insert(wanted[at], Rc::new(Body { row, texts: OnceCell::new() }));
+            let unpacked = Arc::new(Unpacked { turns: row.turns()?, row });
+            let weight = 256 + bytes.len() + unpacked.turns.len() + 64 * run.nodes.len();
+            if let Some(cache) = self.cache.filter(|_| weight <= LARGEST_CACHED) {
+                cache.rows.insert(name(wanted[at]), weight, Arc::clone(&unpacked));
+            }
+            bodies.insert(wanted[at], Body::new(unpacked));
             Ok(())
         })
     }
@@ -101,14 +129,13 @@ impl<'t, C: NodeContent> Stored<'t, C> {
             let run = group[0].0;
             let body =
                 bodies.get(&run).ok_or_else(|| Error::corrupt("the content of some exchanges is missing"))?;
-            located.extend(
-                group.iter().map(|(_, ix)| (run, Rc::clone(body), (ix - runs[run].nodes.start) as usize)),
-            );
+            located
+                .extend(group.iter().map(|(_, ix)| (Rc::clone(body), (ix - runs[run].nodes.start) as usize)));
         }
         if let Some(tx) = self.tx {
             let holes = located
                 .iter()
-                .flat_map(|(_, body, at)| sections.iter().map(|&part| body.row.holes(part, *at)));
+                .flat_map(|(body, at)| sections.iter().map(|&part| body.unpacked.row.holes(part, *at)));
             shared::fetch(
                 tx,
                 self.slot.partition,
@@ -229,7 +256,7 @@ impl<C: NodeContent> Nodes<C> for Stored<'_, C> {
         }
         let located = self.fetch(&nodes, &[Section::Turns, Section::Rest])?;
         self.contents.borrow_mut().reserve(nodes.len());
-        for (ix, (_, body, at)) in nodes.into_iter().zip(located) {
+        for (ix, (body, at)) in nodes.into_iter().zip(located) {
             let content = self.build(ix, &body, at)?;
             self.contents.borrow_mut().insert(ix, content);
         }
@@ -249,27 +276,11 @@ impl<C: NodeContent> Nodes<C> for Stored<'_, C> {
             nodes = rest;
         }
         let located = self.fetch(nodes, &[Section::Turns])?;
-        // A run's text is dropped after its last use, so that the next one lands in memory that is still warm.
-        let last_use: HashMap<usize, usize> =
-            located.chunk_by(|a, b| a.0 == b.0).enumerate().map(|(step, group)| (group[0].0, step)).collect();
-        let mut texts = HashMap::<usize, String>::default();
         let deltas = nodes.iter().filter(|&&ix| !self.is_patch(ix)).map(|&ix| self.summary(ix).json_bytes);
         context.reserve((deltas.sum::<usize>() / 5 * 3).min(64 << 20));
-        let mut nodes = nodes.iter();
-        for (step, group) in located.chunk_by(|a, b| a.0 == b.0).enumerate() {
-            let (run, body, _) = &group[0];
-            let unpacked = match (body.texts.get(), texts.remove(run)) {
-                (None, None) => body.row.turns()?,
-                (_, kept) => kept.unwrap_or_default(),
-            };
-            let text = body.texts.get().map_or(&unpacked, |(turns, _)| turns);
-            for ((_, _, at), &ix) in group.iter().zip(&mut nodes) {
-                self.apply_piece(ix, body.row.piece(Section::Turns, text, *at)?, context)?;
-            }
-            if last_use.get(run) != Some(&step) {
-                texts.insert(*run, unpacked);
-            }
-        }
-        Ok(())
+        let apply = |(&ix, (body, at)): (&Ix, &Located)| {
+            self.apply_piece(ix, body.piece(Section::Turns, *at)?, context)
+        };
+        nodes.iter().zip(&located).try_for_each(apply)
     }
 }

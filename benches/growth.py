@@ -88,7 +88,6 @@ async def growth(scratch: Path) -> None:
         show(
             f"Their turns, against {name}", *await race(partial(store.turns, P, "c"), read, runs=11)
         )
-    print(store.stats())
     assert store.compact()["erased"]
     show("Disk after compact, against the file store", disk(ours), disk(files), "MB")
     plot(times, sizes, reports(store))

@@ -45,9 +45,13 @@ def command(*arguments: object) -> None:
     subprocess.run([COMMAND, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
 
 
+def short(number: float) -> str:
+    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
+
+
 def show(work: str, ours: float, theirs: float, unit: str = "ms") -> None:
     scale = {"ms": 1e3, "MB": 1e-6}[unit]
     print(
-        f"| {work} | {ours * scale:.3g} {unit} | {theirs * scale:.3g} {unit} | {theirs / ours:.1f}x |",
+        f"| {work} | {short(ours * scale)} {unit} | {short(theirs * scale)} {unit} | {theirs / ours:.2f}x |",
         flush=True,
     )

@@ -10,7 +10,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from measure import P, command, race
+from measure import P, command, race, short
 from workload import Workload
 
 import turntree
@@ -87,6 +87,6 @@ async def operations(scratch: Path) -> None:
     for work, times in rows.items():
         print(
             f"| {work} |",
-            " | ".join(f"{time * 1e3:,.{0 if time > 0.01 else 2}f}" for time in times),
+            " | ".join(short(time * 1e3) for time in times),
             "|",
         )

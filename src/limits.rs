@@ -22,7 +22,8 @@ pub const REPORT_ITEMS: usize = 500_000;
 
 /// Checks compact JSON that will sit `outer` levels deep in a record.
 pub(crate) fn check_nesting(json: &str, outer: usize) -> Result<()> {
-    let openers = || json.bytes().filter(|byte| byte | 0x20 == b'{').count();
+    let openers =
+        || b"{[".iter().map(|&opener| memchr::memchr_iter(opener, json.as_bytes()).count()).sum::<usize>();
     if outer + json.len() / 2 <= NESTING || outer + openers() <= NESTING {
         return Ok(());
     }

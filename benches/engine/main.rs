@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use criterion::Criterion;
 use peers::{BareRedb, Sqlite};
-use turntree::{NewExchange, Partition, Reporter, Store};
+use turntree::{Json, NewExchange, Partition, Reporter, Store};
 use workload::Workload;
 
 const THREADS: usize = 32;
@@ -17,7 +17,7 @@ const THREADS: usize = 32;
 const WINDOW: usize = 16;
 
 /// Each is the time of the first benchmark over that of the second.
-const RATIOS: [[&str; 2]; 9] = [
+const RATIOS: [[&str; 2]; 10] = [
     ["append/at 10000", "append/at 10"],
     ["append/at 10000", "append/bare redb"],
     ["append/at 10", "append/bare redb"],
@@ -26,7 +26,8 @@ const RATIOS: [[&str; 2]; 9] = [
     ["turns/SQLite 100", "turns/turntree 100"],
     ["turns/SQLite 1000", "turns/turntree 1000"],
     ["report/at 1000", "report/at 10"],
-    ["turns/SQLite 10", "turns/turntree 10"],
+    ["turns/SQLite 100 opened", "turns/turntree 100 opened"],
+    ["turns/SQLite 1000 opened", "turns/turntree 1000 opened"],
 ];
 
 fn ada() -> Partition {
@@ -90,6 +91,8 @@ fn append(criterion: &mut Criterion) {
 /// The time for every thread to append once to a conversation of its own.
 fn threads(criterion: &mut Criterion) {
     let (mut group, directory) = (criterion.benchmark_group("32 threads"), scratch());
+    // Long samples, in which starting the threads counts for little.
+    group.sampling_mode(criterion::SamplingMode::Flat).sample_size(10).measurement_time(Duration::from_secs(4));
     let store = Store::open(directory.path().join("store")).unwrap();
     (0..THREADS).for_each(|thread| store.create(&ada(), &thread.to_string(), "Tides").unwrap());
     // One connection behind a lock is far quicker than one for each thread, whose waits are sleeps.
@@ -125,7 +128,7 @@ fn turns(criterion: &mut Criterion) {
         Sqlite::open(&directory.path().join("sqlite")),
     );
     let mut workload = Workload::new();
-    for length in [10, 100, 1000] {
+    for length in [100, 1000] {
         let id = length.to_string();
         store.create(&ada(), &id, "Tides").unwrap();
         let mut parent = None;
@@ -143,25 +146,49 @@ fn turns(criterion: &mut Criterion) {
         });
         group.bench_function(format!("SQLite {length}"), |bencher| bencher.iter(|| sqlite.turns(&id)));
     }
+    // Neither has anything in memory, though the system has the files.
+    drop((store, sqlite));
+    let (ours, theirs) = (directory.path().join("store"), directory.path().join("sqlite"));
+    for id in ["100", "1000"] {
+        group.bench_function(format!("turntree {id} opened"), |bencher| {
+            bencher.iter(|| Store::open(&ours).unwrap().turns(&ada(), id, None).unwrap())
+        });
+        group.bench_function(format!("SQLite {id} opened"), |bencher| {
+            bencher.iter(|| Sqlite::open(&theirs).turns(id))
+        });
+    }
 }
 
 fn report(criterion: &mut Criterion) {
     let (mut group, directory) = (criterion.benchmark_group("report"), scratch());
-    let store = Store::open(directory.path().join("store")).unwrap();
     for length in [10, 1000] {
-        let (mut workload, mut reporter, mut shown, mut count) =
-            (Workload::new(), Reporter::new(), Vec::new(), 0);
-        let start = Workload::new().record("c", length - WINDOW / 2).into();
+        let (store, mut workload) =
+            (Store::open(directory.path().join(length.to_string())).unwrap(), Workload::new());
+        store.put(&ada(), &Workload::new().record("c0", 1000).into()).unwrap();
+        let (mut id, mut count, mut reporter, mut shown) = ("c0".to_owned(), 0, Reporter::new(), Vec::new());
         let mut once = |_| {
-            if count % WINDOW == 0 {
-                store.replace(&ada(), &start).unwrap();
-                shown = reporter.resume(&store.restore(&ada(), "c").unwrap()).unwrap();
+            if length == 10 && count % WINDOW == 0 {
+                id = format!("c{}", count + 1);
+                store.put(&ada(), &workload.record(&id, 2).into()).unwrap();
+            }
+            // The reporter is shown only the end of the transcript, which gives the same kind of report. Hashing
+            // all of it is a browser's work, and here would empty the processor's caches before each timing.
+            if count == 0 || (length == 10 && count % WINDOW == 0) {
+                let restored = Json::parse(&store.restore(&ada(), &id).unwrap()).unwrap();
+                let end = restored.members().map(|(key, list)| (key, Json::array(list.elements().last())));
+                shown = reporter.resume(Json::object(end).as_str()).unwrap();
             }
             let exchange = workload.exchange();
             shown.extend(exchange.input.into_iter().chain(exchange.messages));
             let (report, mut answer) = (reporter.report(&shown).unwrap(), String::new());
-            let time = timed(|| answer = store.apply_report(&ada(), "c", &report).unwrap());
-            reporter.acknowledge(&answer).unwrap();
+            let time = timed(|| answer = store.apply_report(&ada(), &id, &report).unwrap());
+            let last = Json::parse(&answer).unwrap().get("marks").unwrap().elements().last();
+            shown = reporter
+                .resume(
+                    Json::object([("messages", Json::array(shown.last())), ("marks", Json::array(last))])
+                        .as_str(),
+                )
+                .unwrap();
             count += 1;
             time
         };

@@ -18,13 +18,18 @@ const CONFIG: Configuration<LittleEndian, Varint, Limit<DECODE_LIMIT>> =
     bincode::config::standard().with_limit();
 
 pub(crate) fn encode(table: Table, key: &[u8], header: &impl Encode, payload: &[u8]) -> Result<Vec<u8>> {
+    Ok(seal(table, key, unsealed(header, payload)?))
+}
+
+/// A row without its CRC.
+pub(crate) fn unsealed(header: &impl Encode, payload: &[u8]) -> Result<Vec<u8>> {
     let mut row = Vec::with_capacity(payload.len() + 192);
     row.push(VERSION);
     bincode::encode_into_std_write(header, &mut row, CONFIG)
         .map_err(|error| Error::operation(format!("a row could not be encoded: {error}")))?;
     limits::check("the size of one node's list of shared values in bytes", row.len(), HEADER_BYTES)?;
     row.extend_from_slice(payload);
-    Ok(seal(table, key, row))
+    Ok(row)
 }
 
 /// Adds the CRC.
@@ -48,7 +53,12 @@ pub(crate) fn decode<'a, H: BorrowDecode<'a, ()>>(
     key: &[u8],
     row: &'a [u8],
 ) -> Result<(H, &'a [u8])> {
-    let Some((&VERSION, body)) = unseal(table, key, row)?.split_first() else {
+    parse(table, unseal(table, key, row)?)
+}
+
+/// The same, for a row without its CRC.
+pub(crate) fn parse<'a, H: BorrowDecode<'a, ()>>(table: Table, row: &'a [u8]) -> Result<(H, &'a [u8])> {
+    let Some((&VERSION, body)) = row.split_first() else {
         return Err(damaged(table, "has an unknown version"));
     };
     let (header, len) = bincode::borrow_decode_from_slice(body, CONFIG)

@@ -56,7 +56,8 @@ pub(crate) struct AboutRow {
     pub(crate) frame: Frame,
 }
 
-/// Any later row of the table `tree`: the skeleton of a run of consecutive nodes.
+/// Any later row of the table `tree`: the skeleton of a run of consecutive nodes. If their content is small
+/// it is the payload, so that an append touches one table fewer; otherwise it is a row in `exchanges`.
 #[derive(Debug, Encode, BorrowDecode)]
 pub(crate) struct RunRow<'a> {
     pub(crate) nodes: Vec<NodeRow<'a>>,
@@ -64,11 +65,12 @@ pub(crate) struct RunRow<'a> {
     pub(crate) body: BodyNote,
 }
 
-/// What the skeleton knows of a run's row in `exchanges`.
+/// What the skeleton knows of a run's content.
 #[derive(Debug, Clone, Copy, Default, Encode, Decode)]
 pub(crate) struct BodyNote {
     /// Before compression.
     pub(crate) text_bytes: u32,
+    /// Of the row in `exchanges`. Both are 0 if there is none.
     pub(crate) row_bytes: u32,
     pub(crate) fingerprint: u64,
 }

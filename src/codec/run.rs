@@ -66,8 +66,8 @@ pub(crate) struct RunBody {
 }
 
 impl RunBody {
-    /// `refs` are the nodes' addresses, sorted.
-    pub(crate) fn encode(key: &[u8], nodes: &[NodeText], refs: &[Ref], effort: Effort) -> Result<Vec<u8>> {
+    /// The row without its CRC. `refs` are the nodes' addresses, sorted.
+    pub(crate) fn encode(nodes: &[NodeText], refs: &[Ref], effort: Effort) -> Result<Vec<u8>> {
         let (mut pieces, mut holes) = (Vec::with_capacity(2 * nodes.len()), Vec::new());
         let [turns, rest] = [Section::Turns, Section::Rest].map(|section| {
             let templates =
@@ -85,16 +85,11 @@ impl RunBody {
         let mut payload = Vec::with_capacity(turns.len() / 2 + rest.len() / 4);
         let turns_frame = Frame::pack(turns.as_bytes(), "", effort, &mut payload);
         let rest_frame = Frame::pack(rest.as_bytes(), &turns, effort, &mut payload);
-        row::encode(
-            Table::Exchanges,
-            key,
-            &BodyRow { pieces, holes, turns: turns_frame, rest: rest_frame },
-            &payload,
-        )
+        row::unsealed(&BodyRow { pieces, holes, turns: turns_frame, rest: rest_frame }, &payload)
     }
 
-    pub(crate) fn decode(key: &[u8], row: &[u8], nodes: usize, refs: &[Ref]) -> Result<Self> {
-        let (header, payload) = row::decode::<BodyRow>(Table::Exchanges, key, row)?;
+    pub(crate) fn decode(row: &[u8], nodes: usize, refs: &[Ref]) -> Result<Self> {
+        let (header, payload) = row::parse::<BodyRow>(Table::Exchanges, row)?;
         if header.pieces.len() != 2 * nodes {
             return Err(misshapen());
         }

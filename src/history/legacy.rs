@@ -1,12 +1,12 @@
 //! A history directory that is read in place, and never written.
 
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::SystemTime;
 
 use foldhash::HashMap;
 
+use super::read::is_absent;
 use super::{RECORD, TURNS, UI, names, read};
 use crate::json::Reader;
 use crate::{AnyRecord, Error, Json, ListEntry, NodeContent, Partition, Parts, Result, Schema};
@@ -151,8 +151,4 @@ fn children(directory: &Path, wanted: impl Fn(&str) -> bool) -> Result<Vec<Strin
         .into_iter()
         .filter_map(|entry| entry.file_name().into_string().ok());
     Ok(names.filter(|name| wanted(name)).collect())
-}
-
-fn is_absent(error: &std::io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }

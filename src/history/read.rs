@@ -1,5 +1,6 @@
 //! Reads one conversation's directory.
 
+use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::path::Path;
 
@@ -24,20 +25,22 @@ pub(super) fn conversation(directory: &Path) -> Result<Option<Loaded>> {
 /// A file's bytes, if it exists.
 pub(super) fn file(path: &Path) -> Result<Option<Vec<u8>>> {
     let failed = |error| Error::io(path, error);
-    let size = match std::fs::metadata(path) {
-        Ok(found) if found.is_file() => found.len() as usize,
-        // Opening a pipe would wait for ever.
-        Ok(_) => return Err(failed(std::io::Error::other("it is not a regular file"))),
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            return Ok(None);
-        }
-        Err(error) => return Err(failed(error)),
+    let mut options = File::options();
+    // Opening a pipe would otherwise wait for ever.
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NONBLOCK);
+    let file = match options.read(true).open(path) {
+        Err(error) if is_absent(&error) => return Ok(None),
+        file => file.map_err(failed)?,
     };
-    limits::check("the size of a history file in bytes", size, limits::RECORD_BYTES)?;
-    let mut bytes = Vec::with_capacity(size + 1);
-    let read = std::fs::File::open(path)
-        .and_then(|file| file.take(limits::RECORD_BYTES as u64).read_to_end(&mut bytes));
-    read.map(|_| Some(bytes)).map_err(failed)
+    let size = file.metadata().map_err(failed)?.len();
+    limits::check("the size of a history file in bytes", size as usize, limits::RECORD_BYTES)?;
+    let mut bytes = vec![0; size as usize];
+    (&file).read_exact(&mut bytes).map(|()| Some(bytes)).map_err(failed)
+}
+
+pub(super) fn is_absent(error: &std::io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }
 
 /// Joins a v1 `record.json` with its two journals.

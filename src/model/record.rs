@@ -167,6 +167,11 @@ impl<C: NodeContent> Record<C> {
         fold::turns(self, self.tree.resolve(at)?)
     }
 
+    /// The size of its nodes' content as JSON.
+    pub(crate) fn json_bytes(&self) -> usize {
+        self.contents.iter().map(|content| content.summary().json_bytes).sum()
+    }
+
     pub(crate) fn at(&self, ix: Ix) -> NodeRef<'_, C> {
         NodeRef { record: self, ix }
     }
@@ -257,14 +262,6 @@ impl AnyRecord {
         match self {
             Self::V1(record) => record.tree.len(),
             Self::V2(record) => record.tree.len(),
-        }
-    }
-
-    /// The size of its nodes' content as JSON.
-    pub(crate) fn json_bytes(&self) -> usize {
-        match self {
-            Self::V1(record) => record.contents.iter().map(|content| content.summary().json_bytes).sum(),
-            Self::V2(record) => record.contents.iter().map(|content| content.summary().json_bytes).sum(),
         }
     }
 

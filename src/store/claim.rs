@@ -47,7 +47,7 @@ fn take_twins(tx: &dyn Write, from: PartitionKey, partition: &Partition) -> Resu
                 (_, Some(_)) => {
                     let record = AnyDraft::open(tx, None, here)?.map(|draft| draft.record()).transpose()?;
                     twins.extend(
-                        record.map(|record| Prepared::new(partition.clone(), record, None)).transpose()?,
+                        record.map(|record| Prepared::new(partition.clone(), &record, None)).transpose()?,
                     );
                     erase(tx, here)?;
                 }

@@ -129,8 +129,14 @@ impl<'t> Place<'t> {
 
     pub(super) fn apply(&self, Commit { conversation, original }: &Commit) -> Result<()> {
         // The original goes first, so that the values which it takes over are never freed.
-        original.iter().chain(conversation).try_for_each(|changes| changes.apply(self.tx))?;
-        if conversation.is_some() && self.head.is_none() {
+        original.iter().try_for_each(|changes| changes.apply(self.tx))?;
+        conversation.iter().try_for_each(|changes| self.write(changes))
+    }
+
+    /// Writes the conversation's own rows.
+    pub(super) fn write(&self, changes: &Changes) -> Result<()> {
+        changes.apply(self.tx)?;
+        if self.head.is_none() {
             partitions::add(self.tx, self.partition, self.slot.partition, 1)?;
             if self.tombstone.is_some() {
                 tombstones::remove(self.tx, self.slot)?;

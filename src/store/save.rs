@@ -77,7 +77,7 @@ impl Store {
     /// be, is merged: no stored exchange is dropped, and concurrent additions become sibling branches.
     /// The first v2 record converts a v1 conversation; v1 over v2 is refused.
     pub fn put(&self, partition: &Partition, record: &AnyRecord) -> Result<Saved> {
-        self.at(partition, &record.header().id, |place| place.save(record, Origin::Live, None))
+        self.at(partition, &record.header().id, |place| place.save(record, Origin::Live))
     }
 
     /// Stores exactly this record, whatever is there: a later copy, v2 under v1, damage or a deletion.
@@ -95,17 +95,12 @@ impl Store {
 }
 
 impl<'t> Place<'t> {
-    /// The commit that merges a record in. `rows` may be the record, encoded as if nothing were stored.
-    pub(super) fn save(
-        &self,
-        record: &AnyRecord,
-        origin: Origin,
-        rows: Option<&Changes>,
-    ) -> Result<(Commit, Saved)> {
+    /// The commit that merges a record in.
+    pub(super) fn save(&self, record: &AnyRecord, origin: Origin) -> Result<(Commit, Saved)> {
         let source = Source { imported: origin != Origin::Live, converting: false };
         let converting = Source { converting: true, ..source };
         match (self.open()?, record) {
-            (None, _) => self.create(record, origin, rows),
+            (None, _) => self.create(record, origin),
             (Some(AnyDraft::V1(draft)), AnyRecord::V1(copy)) => {
                 self.merge(compare(&draft, copy, source)?, draft, copy)
             }
@@ -132,19 +127,16 @@ impl<'t> Place<'t> {
         }
     }
 
-    fn create(&self, record: &AnyRecord, origin: Origin, rows: Option<&Changes>) -> Result<(Commit, Saved)> {
+    fn create(&self, record: &AnyRecord, origin: Origin) -> Result<(Commit, Saved)> {
         let outcome = match (self.tombstone, origin) {
             (None, _) => Outcome::Created,
             (Some(_), Origin::Forced) => Outcome::Restored,
             (Some(tombstone), Origin::Live) if tombstone.yields_to(record) => Outcome::Restored,
             (Some(_), _) => return Ok((Commit::default(), Saved::new(Outcome::StillDeleted, 0))),
         };
-        let commit = match rows.filter(|rows| rows.slot == self.slot) {
-            Some(rows) => Commit { conversation: Some(rows.clone()), original: None },
-            None => Commit {
-                conversation: Some(AnyDraft::new(self.cache, self.slot, record).encode()?),
-                original: None,
-            },
+        let commit = Commit {
+            conversation: Some(AnyDraft::new(self.cache, self.slot, record).encode()?),
+            original: None,
         };
         Ok((commit, Saved::new(outcome, record.node_count())))
     }

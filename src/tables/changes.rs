@@ -1,14 +1,13 @@
 //! The rows that one write puts and deletes. Every write ends here.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::{Slot, shared};
 use crate::Result;
-use crate::backend::{Key, Read, Table, Write};
+use crate::backend::{Found, Key, Read, Table, Visit, Write};
 use crate::codec::rows::{AboutRow, Ref, RunRow};
 use crate::codec::{Address, row};
 
-#[derive(Clone)]
 pub(crate) struct Changes {
     pub(crate) slot: Slot,
     deletes: Vec<(Table, Key)>,
@@ -43,12 +42,17 @@ impl Changes {
             .sum()
     }
 
+    /// The head, which is always put last.
+    pub(crate) fn head(&self) -> Option<&[u8]> {
+        self.puts.last().map(|(_, _, row)| row.as_slice())
+    }
+
     pub(super) fn put(&mut self, table: Table, key: Key, row: Vec<u8>) {
         self.puts.push((table, key, row));
     }
 
-    pub(super) fn delete_run(&mut self, key: Key) {
-        self.deletes.extend([(Table::Exchanges, key.clone()), (Table::Tree, key)]);
+    pub(super) fn delete(&mut self, table: Table, key: Key) {
+        self.deletes.push((table, key));
     }
 
     /// First removes whatever the slot holds, even if it is damaged. A value that only a damaged row
@@ -62,7 +66,7 @@ impl Changes {
                 row::decode::<RunRow<'_>>(Table::Tree, key, bytes).map(|(run, _)| run.refs)
             };
             used.extend(refs.unwrap_or_default().iter().map(|used| used.address));
-            self.delete_run(Key::from_slice(key));
+            self.deletes.extend([Table::Exchanges, Table::Tree].map(|table| (table, Key::from_slice(key))));
             Ok(())
         })?;
         self.deletes.push((slot.table, slot.key()));
@@ -90,5 +94,25 @@ impl Changes {
             }
         }
         Ok(())
+    }
+}
+
+/// The changes that store a conversation from nothing hold all of it, and can be read back.
+impl Read for Changes {
+    fn get(&self, table: Table, keys: &[Key], found: Found<'_>) -> Result<()> {
+        let shared = self
+            .acquired
+            .iter()
+            .map(|(address, row)| (Table::Shared, self.slot.partition.shared(*address), row));
+        let rows = self.puts.iter().map(|(table, key, row)| (*table, key.clone(), row)).chain(shared);
+        let rows: HashMap<Key, &Vec<u8>> =
+            rows.filter(|(own, ..)| *own == table).map(|(_, key, row)| (key, row)).collect();
+        keys.iter().enumerate().try_for_each(|(at, key)| rows.get(key).map_or(Ok(()), |row| found(at, row)))
+    }
+
+    /// They were put in the order of their keys.
+    fn scan(&self, table: Table, prefix: &[u8], visit: Visit<'_>) -> Result<()> {
+        let mut rows = self.puts.iter().filter(|(own, key, _)| *own == table && key.starts_with(prefix));
+        rows.try_for_each(|(_, key, row)| visit(key, row))
     }
 }

@@ -19,13 +19,15 @@ use crate::model::{Ix, Nodes};
 use crate::{Content, Error, Header, Json, Mode, NodeContent, Result, Schema, limits};
 
 /// A run is cut at about this much text.
-const RUN_BYTES: usize = 64 << 10;
+const RUN_BYTES: usize = 128 << 10;
 /// A run with this much text is not packed with others.
-const FULL_BYTES: usize = 48 << 10;
+const FULL_BYTES: usize = 96 << 10;
 /// So many runs that are not full are packed together.
 const LOOSE_RUNS: usize = 16;
 /// A run with less text is expected to be packed later, and is compressed quickly.
 const LOOSE_BYTES: usize = 16 << 10;
+/// Content that compresses to this much or less stays in its row in `tree`.
+const INLINE_BYTES: usize = 3 << 10;
 const PAST_TITLES: usize = 256;
 
 /// Runs to write again, or for new nodes none, and the nodes that they hold.
@@ -242,7 +244,8 @@ impl Writer<'_> {
     /// Writes a run's row in `tree` again, because its nodes' links have changed.
     fn relink(&mut self, position: usize) -> Result<()> {
         let old = self.skeleton.runs[position].clone();
-        self.skeleton.runs[position] = self.tree_row(old.nodes, old.entry.refs.clone(), old.body)?;
+        self.skeleton.runs[position] =
+            self.tree_row(old.nodes, old.entry.refs.clone(), old.body, old.inline)?;
         self.replaced.push(old.entry);
         Ok(())
     }
@@ -260,32 +263,45 @@ impl Writer<'_> {
             let (nodes, texts) = (first + start as Ix..first + end as Ix, &texts[start..end]);
             let (key, refs) = (slot.run(nodes.start), self.refs(texts.iter().flat_map(NodeText::addresses))?);
             let effort = if bytes < LOOSE_BYTES { Effort::Quick } else { Effort::Tight };
-            let row = RunBody::encode(&key, texts, &refs, effort)?;
-            let body = BodyNote {
-                text_bytes: bytes as u32,
-                row_bytes: row.len() as u32,
-                fingerprint: row::fingerprint(&row),
-            };
-            self.changes.put(Table::Exchanges, key, row);
-            new.push(self.tree_row(nodes, refs, body)?);
+            let mut row = RunBody::encode(texts, &refs, effort)?;
+            let mut body = BodyNote { text_bytes: bytes as u32, ..BodyNote::default() };
+            if row.len() > INLINE_BYTES {
+                let row = row::seal(Table::Exchanges, &key, std::mem::take(&mut row));
+                (body.row_bytes, body.fingerprint) = (row.len() as u32, row::fingerprint(&row));
+                self.changes.put(Table::Exchanges, key, row);
+            }
+            self.skeleton.inline_bytes += row.len();
+            new.push(self.tree_row(nodes, refs, body, row.into())?);
             (start, left) = (end, left - bytes);
         }
-        let kept: Vec<Ix> = new.iter().map(|run| run.nodes.start).collect();
+        // Deletions are made before puts, so a row that is written again needs none.
+        let kept: Vec<(Ix, bool)> = new.iter().map(|run| (run.nodes.start, run.inline.is_empty())).collect();
         for old in self.skeleton.runs.splice(runs, new) {
-            if !kept.contains(&old.nodes.start) {
-                self.changes.delete_run(slot.run(old.nodes.start));
+            let first = old.nodes.start;
+            if !kept.iter().any(|&(own, _)| own == first) {
+                self.changes.delete(Table::Tree, slot.run(first));
             }
+            if old.inline.is_empty() && !kept.contains(&(first, true)) {
+                self.changes.delete(Table::Exchanges, slot.run(first));
+            }
+            self.skeleton.inline_bytes -= old.inline.len();
             self.replaced.push(old.entry);
         }
         Ok(())
     }
 
-    fn tree_row(&mut self, nodes: Range<Ix>, refs: Vec<Ref>, body: BodyNote) -> Result<Run> {
-        let row = self.skeleton.encode_run(self.changes.slot, nodes.clone(), &refs, body)?;
+    fn tree_row(
+        &mut self,
+        nodes: Range<Ix>,
+        refs: Vec<Ref>,
+        body: BodyNote,
+        inline: Box<[u8]>,
+    ) -> Result<Run> {
+        let row = self.skeleton.encode_run(self.changes.slot, nodes.clone(), &refs, body, &inline)?;
         let entry = Entry::new(&row, refs, body);
         self.skeleton.count(&entry);
         self.changes.put(Table::Tree, self.changes.slot.run(nodes.start), row);
-        Ok(Run { nodes, body, entry })
+        Ok(Run { nodes, body, entry, inline })
     }
 
     /// The refs of a row that uses these values. Those that are new to the conversation are acquired.

@@ -27,6 +27,7 @@ pub(crate) struct Skeleton {
     pub(super) about: Entry,
     pub(super) about_json_bytes: u64,
     pub(super) runs: Vec<Run>,
+    pub(super) inline_bytes: usize,
     /// For each shared value, how many rows use it, and its size.
     pub(super) uses: HashMap<Address, (usize, u32)>,
     /// How many snapshots are stored as patches.
@@ -59,6 +60,8 @@ pub(super) struct Run {
     pub(super) nodes: Range<Ix>,
     pub(super) body: BodyNote,
     pub(super) entry: Entry,
+    /// The content, if it is in the row in `tree`. Else empty.
+    pub(super) inline: Box<[u8]>,
 }
 
 impl Entry {
@@ -82,6 +85,7 @@ impl Skeleton {
             about: Entry::default(),
             about_json_bytes: 0,
             runs: Vec::new(),
+            inline_bytes: 0,
             uses: HashMap::default(),
             patches: 0,
             stored_bytes: 0,
@@ -117,7 +121,7 @@ impl Skeleton {
                 return Ok(());
             }
             let first = links.len() as Ix;
-            let (run, _) = row::decode::<RunRow<'_>>(Table::Tree, key, bytes)?;
+            let (run, inline) = row::decode::<RunRow<'_>>(Table::Tree, key, bytes)?;
             if key != &slot.run(first)[..] || run.nodes.is_empty() {
                 return Err(incomplete());
             }
@@ -127,7 +131,13 @@ impl Skeleton {
             }
             let entry = Entry::new(bytes, run.refs, run.body);
             skeleton.count(&entry);
-            skeleton.runs.push(Run { nodes: first..links.len() as Ix, body: run.body, entry });
+            skeleton.inline_bytes += inline.len();
+            skeleton.runs.push(Run {
+                nodes: first..links.len() as Ix,
+                body: run.body,
+                entry,
+                inline: inline.into(),
+            });
             Ok(())
         })?;
 
@@ -165,6 +175,7 @@ impl Skeleton {
         1024 + 160 * self.notes.len()
             + 80 * self.uses.len()
             + self.head.len()
+            + self.inline_bytes
             + self.about_json_bytes as usize
     }
 
@@ -224,10 +235,11 @@ impl Skeleton {
         nodes: Range<Ix>,
         refs: &[Ref],
         body: BodyNote,
+        inline: &[u8],
     ) -> Result<Vec<u8>> {
         let key = slot.run(nodes.start);
         let nodes = nodes.map(|ix| NodeRow::new(ix, self.tree.link(ix), self.notes[ix as usize])).collect();
-        row::encode(Table::Tree, &key, &RunRow { nodes, refs: refs.to_vec(), body }, &[])
+        row::encode(Table::Tree, &key, &RunRow { nodes, refs: refs.to_vec(), body }, inline)
     }
 }
 

@@ -95,20 +95,30 @@ impl<'t, C: NodeContent> Stored<'t, C> {
                 cache.rows.get(&name(run)).map(|known| bodies.insert(run, Body::new(known))).is_none()
             });
         }
-        let keys: Vec<Key> = wanted.iter().map(|&run| self.slot.run(runs[run].nodes.start)).collect();
-        tx.get(Table::Exchanges, &keys, &mut |at, bytes| {
-            let run = &runs[wanted[at]];
-            let row = RunBody::decode(&keys[at], bytes, run.nodes.len(), &run.entry.refs)?;
-            if row::fingerprint(bytes) != run.body.fingerprint {
-                return Err(row::damaged(Table::Exchanges, "is not the one that the tree describes"));
-            }
+        let mut unpack = |position: usize, bytes: &[u8]| {
+            let run = &runs[position];
+            let row = RunBody::decode(bytes, run.nodes.len(), &run.entry.refs)?;
             let unpacked = Arc::new(Unpacked { turns: row.turns()?, row });
             let weight = 256 + bytes.len() + unpacked.turns.len() + 64 * run.nodes.len();
             if let Some(cache) = self.cache.filter(|_| weight <= LARGEST_CACHED) {
-                cache.rows.insert(name(wanted[at]), weight, Arc::clone(&unpacked));
+                cache.rows.insert(name(position), weight, Arc::clone(&unpacked));
             }
-            bodies.insert(wanted[at], Body::new(unpacked));
+            bodies.insert(position, Body::new(unpacked));
             Ok(())
+        };
+        wanted
+            .extract_if(.., |run| !runs[*run].inline.is_empty())
+            .try_for_each(|run| unpack(run, &runs[run].inline))?;
+        if wanted.is_empty() {
+            return Ok(());
+        }
+        let keys: Vec<Key> = wanted.iter().map(|&run| self.slot.run(runs[run].nodes.start)).collect();
+        tx.get(Table::Exchanges, &keys, &mut |at, bytes| {
+            let row = row::unseal(Table::Exchanges, &keys[at], bytes)?;
+            if row::fingerprint(bytes) != runs[wanted[at]].body.fingerprint {
+                return Err(row::damaged(Table::Exchanges, "is not the one that the tree describes"));
+            }
+            unpack(wanted[at], row)
         })
     }
 

@@ -16,7 +16,7 @@ impl Store {
     pub fn copy(&self, target: &Self, options: &TransferOptions<'_>) -> Result<Transfer> {
         let (shelves, tally) = self.survey(&options.selection)?;
         let parcel = |(shelf, id): (&Shelf, &str)| {
-            let prepare = |(record, original)| Prepared::new(shelf.partition.clone(), record, original);
+            let prepare = |(record, original)| Prepared::new(shelf.partition.clone(), &record, original);
             let prepared = self.load(shelf, id).and_then(|found| found.map(prepare).transpose());
             Parcel { subject: Subject::stored(&shelf.partition, id), repairs: Vec::new(), prepared }
         };

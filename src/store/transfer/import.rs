@@ -47,6 +47,6 @@ fn parcel(item: &Item, selection: &Selection) -> Parcel {
     let id = &record.header().id;
     let is_selected = selection.covers(&partition) && selection.id.as_ref().is_none_or(|own| own == id);
     (subject.partition, subject.id) = (Some(partition.clone()), Some(id.clone()));
-    let prepared = is_selected.then(|| Prepared::new(partition, record, original)).transpose();
+    let prepared = is_selected.then(|| Prepared::new(partition, &record, original)).transpose();
     Parcel { subject, repairs, prepared }
 }

@@ -8,8 +8,8 @@ use crate::store::batch::Prepared;
 use crate::store::parallel;
 use crate::{Error, Outcome, Result, Store};
 
-/// A batch is committed at this much JSON, or this many conversations. Other writers wait for one at most.
-const BATCH_BYTES: usize = 8 << 20;
+/// A batch is committed at this many bytes of rows, or this many conversations. Other writers wait for one at most.
+const BATCH_BYTES: usize = 4 << 20;
 const BATCH_CONVERSATIONS: usize = 1024;
 
 /// One conversation, ready to be saved. None if it turned out not to be selected.
@@ -67,7 +67,7 @@ impl Store {
                 Ok(None) => continue,
                 Err(error) => Err(error),
             };
-            match saved.map(|saved| saved.outcome) {
+            match saved {
                 Ok(Outcome::StillDeleted) => {
                     tally.skip(&subject, "it was deleted from the store; force brings it back")
                 }

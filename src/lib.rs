@@ -8,6 +8,9 @@ mod codec;
 mod describe;
 mod error;
 mod fold;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod history;
 pub mod json;
 pub mod limits;

@@ -92,7 +92,10 @@ fn append(criterion: &mut Criterion) {
 fn threads(criterion: &mut Criterion) {
     let (mut group, directory) = (criterion.benchmark_group("32 threads"), scratch());
     // Long samples, in which starting the threads counts for little.
-    group.sampling_mode(criterion::SamplingMode::Flat).sample_size(10).measurement_time(Duration::from_secs(4));
+    group
+        .sampling_mode(criterion::SamplingMode::Flat)
+        .sample_size(10)
+        .measurement_time(Duration::from_secs(4));
     let store = Store::open(directory.path().join("store")).unwrap();
     (0..THREADS).for_each(|thread| store.create(&ada(), &thread.to_string(), "Tides").unwrap());
     // One connection behind a lock is far quicker than one for each thread, whose waits are sleeps.

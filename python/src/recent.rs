@@ -10,6 +10,8 @@ use turntree::Partition;
 use crate::capture::Capture;
 
 const BUDGET_BYTES: usize = 128 << 20;
+/// One capture may exceed the budget, on its own: a very long conversation gains the most from being kept.
+const LARGEST_BYTES: usize = 1 << 30;
 
 type Key = (Partition, String);
 
@@ -42,7 +44,7 @@ pub fn keep(partition: &Partition, capture: &Bound<'_, Capture>) {
     let mut dropped = Vec::new();
     let mut captures = lock();
     dropped.push(captures.remove(&key));
-    let Some(bytes) = capture.get().reusable_bytes().filter(|&bytes| bytes <= BUDGET_BYTES) else { return };
+    let Some(bytes) = capture.get().reusable_bytes().filter(|&bytes| bytes <= LARGEST_BYTES) else { return };
     while captures.bytes + bytes > BUDGET_BYTES
         && let Some((_, oldest)) = captures.by_age.pop_first()
     {

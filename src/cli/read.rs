@@ -113,15 +113,7 @@ pub(super) fn partitions(args: &Partitions, out: Out<'_>) -> Exit {
 }
 
 pub(super) fn search(Search { of, text, limit }: &Search, out: Out<'_>) -> Exit {
-    let (store, mut hits) = (of.whole.place.open()?, Vec::new());
-    for partition in store.partitions(&of.names.select(None))? {
-        let room = limit.map(|limit| limit - hits.len());
-        if room != Some(0) {
-            hits.extend(
-                store.search(&partition, text, room)?.into_iter().map(|hit| (partition.clone(), hit)),
-            );
-        }
-    }
+    let hits = of.whole.place.open()?.search_all(&of.names.select(None), text, *limit)?;
     if of.whole.json {
         return print_json(out, &Describe::describe_all(&hits));
     }

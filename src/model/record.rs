@@ -249,6 +249,14 @@ impl AnyRecord {
         }
     }
 
+    /// The record as v2, upgraded if need be.
+    pub fn into_v2(self) -> Record {
+        match self {
+            Self::V1(record) => record.upgrade().record,
+            Self::V2(record) => record,
+        }
+    }
+
     /// Which of the two it is.
     pub fn schema(&self) -> Schema {
         match self {

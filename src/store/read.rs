@@ -12,10 +12,7 @@ use crate::{fold, upgrade};
 impl Store {
     /// The whole conversation, as v2.
     pub fn get(&self, partition: &Partition, id: &str) -> Result<Option<Record>> {
-        Ok(self.get_as_stored(partition, id)?.map(|record| match record {
-            AnyRecord::V1(record) => record.upgrade().record,
-            AnyRecord::V2(record) => record,
-        }))
+        Ok(self.get_as_stored(partition, id)?.map(AnyRecord::into_v2))
     }
 
     /// The whole conversation, in the schema that it was written in.

@@ -3,8 +3,10 @@
 use caseless::Caseless;
 use memchr::memmem::Finder;
 
+use super::inventory::{self, Shelf};
 use super::{Store, parallel};
-use crate::{Error, ListEntry, Message, NodeId, Partition, Record, Result, Text};
+use crate::tables::partitions;
+use crate::{Error, Message, NodeId, Partition, Record, Result, Selection, Text};
 
 /// Characters on each side of a match.
 const CONTEXT: usize = 40;
@@ -30,12 +32,39 @@ impl Store {
     /// Finds text, whatever its case, in a partition's titles and in the text of its messages on all
     /// branches. There is one hit for each title or message, up to `limit`, in the order of `list`.
     pub fn search(&self, partition: &Partition, text: &str, limit: Option<usize>) -> Result<Vec<Hit>> {
+        let shelf = Shelf {
+            partition: partition.clone(),
+            entries: self.list(partition)?,
+            home: self.reading(|tx| partitions::home(tx, partition))?,
+        };
+        Ok(self.search_shelves(&[shelf], text, limit)?.into_iter().map(|(_, hit)| hit).collect())
+    }
+
+    /// As `search`, over any number of partitions.
+    pub fn search_all(
+        &self,
+        selection: &Selection,
+        text: &str,
+        limit: Option<usize>,
+    ) -> Result<Vec<(Partition, Hit)>> {
+        self.search_shelves(&self.select_whole(selection)?, text, limit)
+    }
+
+    fn search_shelves(
+        &self,
+        shelves: &[Shelf],
+        text: &str,
+        limit: Option<usize>,
+    ) -> Result<Vec<(Partition, Hit)>> {
         if text.is_empty() {
             return Err(Error::operation("there is nothing to search for: the text is empty"));
         }
         let (query, limit) = (Query(Finder::new(&fold(text)).into_owned()), limit.unwrap_or(usize::MAX));
-        let search = |entry: ListEntry| match self.get(partition, &entry.id) {
-            Ok(record) => Ok(record.map(|record| query.hits(&record)).unwrap_or_default()),
+        let search = |(shelf, id): (&Shelf, &str)| match self.load(shelf, id) {
+            Ok(found) => {
+                let hits = found.into_iter().flat_map(|(record, _)| query.hits(&record.into_v2()));
+                Ok(hits.map(|hit| (shelf.partition.clone(), hit)).collect())
+            }
             // Files in a legacy directory that hold no readable conversation.
             Err(Error::InvalidJson { .. } | Error::InvalidRecord { .. } | Error::BrokenTree { .. }) => {
                 Ok(Vec::new())
@@ -43,7 +72,7 @@ impl Store {
             Err(error) => Err(error),
         };
         let mut hits = Vec::new();
-        let searched = parallel::in_order(self.list(partition)?.into_iter(), search, |found| {
+        let searched = parallel::in_order(inventory::conversations(shelves).into_iter(), search, |found| {
             hits.extend(found?.into_iter().take(limit - hits.len()));
             if hits.len() < limit { Ok(()) } else { Err(Error::Interrupted) }
         });

@@ -11,6 +11,8 @@ mod changes;
 mod deletions;
 mod draft;
 mod encode;
+#[cfg(feature = "fuzzing")]
+mod forge;
 pub(crate) mod head;
 mod keys;
 pub(crate) mod partitions;
@@ -25,6 +27,8 @@ pub(crate) use cache::Cache;
 pub(crate) use changes::Changes;
 pub(crate) use deletions::Deletions;
 pub(crate) use draft::{AnyDraft, Draft};
+#[cfg(feature = "fuzzing")]
+pub(crate) use forge::forge;
 pub(crate) use keys::{PartitionKey, Slot};
 pub(crate) use skeleton::Skeleton;
 

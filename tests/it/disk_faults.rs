@@ -42,11 +42,7 @@ fn fixed(id: &str) -> turntree::Record {
 pub fn state(store: &Store) -> Vec<(Partition, String, usize, Vec<turntree::Message>)> {
     let brief = |(partition, record): (Partition, AnyRecord)| {
         let (id, nodes) = (record.header().id.clone(), record.node_count());
-        let shown = match record {
-            AnyRecord::V1(record) => record.upgrade().record.transcript(),
-            AnyRecord::V2(record) => record.transcript(),
-        };
-        (partition, id, nodes, shown)
+        (partition, id, nodes, record.into_v2().transcript())
     };
     let mut all: Vec<_> = contents(store).unwrap().into_iter().map(brief).collect();
     all.sort_by(|a, b| a.1.cmp(&b.1));

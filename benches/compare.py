@@ -1,6 +1,7 @@
 """turntree with its default settings beside its peers, through Python and the command.
 
-    pip install . shinychat==0.7.2 matplotlib openai-agents langgraph langgraph-checkpoint-sqlite 'psycopg[binary]'
+    pip install . shinychat==0.7.2 matplotlib openai-agents 'psycopg[binary]'
+    pip install langgraph langgraph-checkpoint-sqlite
     scripts/with-postgres python benches/compare.py [SECTION...]
 
 Each row gives the work, our figure, the peer's, and how many times better ours is.
@@ -114,7 +115,11 @@ async def importing(scratch: Path) -> None:
 
     def run() -> None:
         # From a fresh process, since a forked one starts with its parent's memory on its account.
-        watch = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=s.DEVNULL); print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+        watch = (
+            "import resource as r, subprocess as s, sys\n"
+            "s.run(sys.argv[1:], check=True, stdout=s.DEVNULL)\n"
+            "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+        )
         store = scratch / f"{len(peaks)}.turntree"
         peaks.append(
             int(
@@ -128,9 +133,8 @@ async def importing(scratch: Path) -> None:
         "import of 10,000 conversations, against only reading them",
         *await race(run, partial(read_all, scratch / "files", partitions), runs=3),
     )
-    print(
-        f"The import's peak memory is {max(peaks) / 1000:.0f} MB, for {disk(scratch / 'files') / 1e6:.0f} MB of files"
-    )
+    peak, size = max(peaks) / 1000, disk(scratch / "files") / 1e6
+    print(f"The import's peak memory is {peak:.0f} MB, for {size:.0f} MB of files")
 
 
 async def search(scratch: Path) -> None:
@@ -219,13 +223,17 @@ async def postgres(scratch: Path) -> None:
 
     connection = await psycopg.AsyncConnection.connect(url, autocommit=True)
     await connection.execute(
-        "CREATE TABLE whole (chat text, scope text, id text, record jsonb, PRIMARY KEY (chat, scope, id))"
+        "CREATE TABLE whole (chat text, scope text, id text, record jsonb,"
+        " PRIMARY KEY (chat, scope, id))"
     )
     await connection.execute("ALTER TABLE whole ALTER record SET COMPRESSION lz4")
     store = TurntreeStore(url)
 
     async def save(record: ConversationRecord) -> None:
-        upsert = "INSERT INTO whole VALUES (%s, %s, %s, %s::jsonb) ON CONFLICT (chat, scope, id) DO UPDATE SET record = excluded.record"
+        upsert = (
+            "INSERT INTO whole VALUES (%s, %s, %s, %s::jsonb)"
+            " ON CONFLICT (chat, scope, id) DO UPDATE SET record = excluded.record"
+        )
         await connection.execute(upsert, (*P, record.id, record.model_dump_json()))
 
     async def restore(id: str) -> ConversationRecord:

@@ -30,7 +30,7 @@ def langgraph(path: Path, deltas: bool) -> tuple[Callable[[list[Any]], Any], Cal
     from langgraph.graph import StateGraph
 
     channel = DeltaChannel(extend) if deltas else lambda old, new: old + new
-    builder = StateGraph(TypedDict("State", {"turns": Annotated[list, channel]}))  # noqa: UP013
+    builder = StateGraph(TypedDict("State", {"turns": Annotated[list, channel]}))
     builder.add_node("model", lambda state: {}).set_entry_point("model")
     graph = builder.compile(SqliteSaver(sqlite3.connect(path, check_same_thread=False)))
     # A turn is wrapped, since LangGraph takes any dict with a role for a LangChain message.
@@ -38,6 +38,10 @@ def langgraph(path: Path, deltas: bool) -> tuple[Callable[[list[Any]], Any], Cal
     return lambda turns: graph.invoke(
         {"turns": [{"turn": turn} for turn in turns]}, thread, durability="exit"
     ), lambda: graph.get_state(thread).values["turns"]
+
+
+async def put(store: Any, record: Any, _added: list[Any]) -> None:
+    await store.put(PARTITION, record)
 
 
 async def growth(scratch: Path) -> None:
@@ -55,7 +59,7 @@ async def growth(scratch: Path) -> None:
             ]
         )
     }
-    ours, files, agents, full, delta = paths.values()
+    ours, files, agents, _, delta = paths.values()
     readers = []
     times: Curves = {}
     sizes: Curves = {}
@@ -64,9 +68,7 @@ async def growth(scratch: Path) -> None:
         record = workload.record("c", 0)
         if path in (ours, files):
             store = TurntreeStore(path) if path == ours else FileConversationStore(dir=path)
-            save: Callable[[list[Any]], Any] = lambda _, store=store, record=record: store.put(
-                PARTITION, record
-            )  # noqa: E731
+            save: Callable[[list[Any]], Any] = partial(put, store, record)
         elif path == agents:
             save = SQLiteSession("c", path).add_items
         else:
@@ -111,7 +113,7 @@ def reports(store: turntree.Store) -> Curves:
             sent["whole snapshots"].append(whole)
         if number in (200, 400):
             show(
-                f"Reports of {number} exchanges ({small / transcript:.2f} of one transcript), against snapshots",
+                f"Reports of {number} exchanges ({small / transcript:.2f} transcripts)",
                 small,
                 whole,
                 "MB",

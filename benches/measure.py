@@ -51,7 +51,5 @@ def short(number: float) -> str:
 
 def show(work: str, ours: float, theirs: float, unit: str = "ms") -> None:
     scale = {"ms": 1e3, "MB": 1e-6}[unit]
-    print(
-        f"| {work} | {short(ours * scale)} {unit} | {short(theirs * scale)} {unit} | {theirs / ours:.2f}x |",
-        flush=True,
-    )
+    figures = " | ".join(f"{short(figure * scale)} {unit}" for figure in (ours, theirs))
+    print(f"| {work} | {figures} | {theirs / ours:.2f}x |", flush=True)

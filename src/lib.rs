@@ -1,4 +1,38 @@
 //! An embedded storage engine for branching LLM conversations.
+//!
+//! A chat is a tree: each edit or retry starts a branch, and each branch has its own model context. A
+//! [`Store`] saves only what changed, gives back exactly the context of any branch, and loses nothing that
+//! it has acknowledged, whatever other threads and processes do.
+//!
+//! ```
+//! use turntree::{Json, Message, NewExchange, Partition, Store};
+//!
+//! # let directory = tempfile::tempdir().unwrap();
+//! # let path = directory.path().join("chats.turntree");
+//! let store = Store::open(path)?;
+//! let ada = Partition::new("chat", "ada@example.com");
+//! store.create(&ada, "c_1", "Tides")?;
+//!
+//! let exchange = |question: &str, answer: &str| NewExchange {
+//!     input: Some(Message::user(question)),
+//!     messages: vec![Message::assistant(answer)],
+//!     turns: Some(Json::array([question, answer].map(|text| Json::object([("content", text.into())])))),
+//!     ..NewExchange::default()
+//! };
+//! let first = store.append(&ada, "c_1", &exchange("High tide?", "12:40."))?;
+//! let noon = store.append(&ada, "c_1", &exchange("Leave at noon?", "Yes."))?;
+//! store.append(&ada, "c_1", &NewExchange { parent: Some(first), ..exchange("At dawn?", "No.") })?;
+//!
+//! assert!(store.turns(&ada, "c_1", None)?.as_str().ends_with(r#"{"content":"No."}]"#));
+//! assert!(store.turns(&ada, "c_1", Some(&noon))?.as_str().ends_with(r#"{"content":"Yes."}]"#));
+//! # Ok::<(), turntree::Error>(())
+//! ```
+//!
+//! Whole records, in shinychat's schemas 1 and 2, go through [`Store::put`] and [`Store::get`]. A [`Record`]
+//! in memory has the same tree operations as a store.
+//!
+//! The default feature `cli` builds the command; a library can do without it. The feature `postgres` lets
+//! [`Store::open`] take a `postgresql://` URL.
 #![deny(missing_docs, clippy::unwrap_used, clippy::expect_used)]
 
 mod backend;

@@ -76,7 +76,8 @@ fn append(criterion: &mut Criterion) {
     }
     let (mut redb, mut sqlite) =
         (BareRedb::open(&directory.path().join("redb")), Sqlite::open(&directory.path().join("sqlite")));
-    let peers: [(&str, &mut dyn FnMut(&NewExchange)); 2] =
+    type Append<'a> = &'a mut dyn FnMut(&NewExchange);
+    let peers: [(&str, Append<'_>); 2] =
         [("bare redb", &mut |new| redb.append(new)), ("SQLite", &mut |new| sqlite.append("c", new, false))];
     for (name, append) in peers {
         let mut workload = Workload::new();

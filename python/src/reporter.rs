@@ -57,6 +57,9 @@ impl Reporter {
 
     /// Forget what the store was thought to have. Call it after a `ResyncError`, and report again.
     fn resync(&self, py: Python<'_>) -> PyResult<()> {
-        self.with(py, |reporter| Ok(reporter.resync()))
+        self.with(py, |reporter| {
+            let _: () = reporter.resync();
+            Ok(())
+        })
     }
 }

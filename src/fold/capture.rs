@@ -136,7 +136,10 @@ fn heirs(nodes: &impl Nodes<Exchange>, ix: Ix, has_own: impl Fn(Marks) -> bool) 
 
 fn apply(nodes: &mut impl Edit<Exchange>, key: &str, changes: Vec<(Ix, Option<StateEntry>)>) -> Result<()> {
     nodes.prefetch(&changes.iter().map(|&(ix, _)| ix).collect::<Vec<_>>())?;
-    changes
-        .into_iter()
-        .try_for_each(|(ix, entry)| nodes.change(ix, |exchange| Ok(exchange.set_entry(key, entry))))
+    changes.into_iter().try_for_each(|(ix, entry)| {
+        nodes.change(ix, |exchange| {
+            let _: () = exchange.set_entry(key, entry);
+            Ok(())
+        })
+    })
 }

@@ -94,7 +94,10 @@ pub(crate) fn open(
         None => plant(nodes),
     };
     if nodes.tree().parent(parent).is_none() && nodes.content(parent)?.status == Status::Pending {
-        nodes.change(parent, |root| Ok(root.status = Status::Ok))?;
+        nodes.change(parent, |root| {
+            let _: () = root.status = Status::Ok;
+            Ok(())
+        })?;
     }
     let id = id.unwrap_or_else(|| free_id(nodes, input.is_some()));
     let mut exchange = Exchange::new(Timestamp::now(), Status::Pending, input);
@@ -240,7 +243,10 @@ pub(crate) fn settle(nodes: &mut impl Edit<Exchange>, ix: Ix) -> Result<()> {
         return Err(Error::operation(format!("node {:?} is pending; finish it first", nodes.tree().id(ix))));
     }
     if matches!(exchange.checkpoint, Some(Checkpoint::Candidate) | None) {
-        nodes.change(ix, |exchange| Ok(exchange.checkpoint = Some(Checkpoint::Valid)))?;
+        nodes.change(ix, |exchange| {
+            let _: () = exchange.checkpoint = Some(Checkpoint::Valid);
+            Ok(())
+        })?;
         let count = &mut nodes.header_mut().response_count;
         *count = count.saturating_add(1);
     }

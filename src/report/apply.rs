@@ -1,5 +1,7 @@
 //! Makes a conversation's active branch display what a report says, and changes no other branch.
 
+use std::collections::hash_map::Entry::{Occupied, Vacant};
+
 use foldhash::HashMap;
 
 use super::marks::{self, Mark, Seals};
@@ -107,10 +109,11 @@ impl<N: Nodes<Exchange>> Expansion<'_, N> {
             table.push(match *dependency {
                 Dependency::New(ref value) => value.clone(),
                 Dependency::Known(mark, position) => {
-                    if !held.contains_key(&mark) {
-                        held.insert(mark, wire::dependencies(&self.known(mark)?)?);
-                    }
-                    held.get(&mark).and_then(|own| own.get(position)).ok_or_else(marks::unknown)?.clone()
+                    let own = match held.entry(mark) {
+                        Occupied(own) => own.into_mut(),
+                        Vacant(own) => own.insert(wire::dependencies(&self.known(mark)?)?),
+                    };
+                    own.get(position).ok_or_else(marks::unknown)?.clone()
                 }
             });
         }

@@ -31,7 +31,7 @@ impl Mark {
         }
     }
 
-    pub(super) fn to_json(&self) -> Json {
+    pub(super) fn json(&self) -> Json {
         format!("{}.{}.{}", self.node, self.count, BASE64.encode_to_string(self.seal.to_le_bytes()))
             .as_str()
             .into()
@@ -104,7 +104,7 @@ pub(crate) fn restore(nodes: &impl Nodes<Exchange>) -> Result<String> {
     let marks = along(nodes, 0, &nodes.tree().path(nodes.tree().leaf()), &messages);
     Ok(Json::object([
         ("messages", Json::array(&messages)),
-        ("marks", Json::array(marks.iter().map(Mark::to_json))),
+        ("marks", Json::array(marks.iter().map(Mark::json))),
     ])
     .to_string())
 }

@@ -104,7 +104,7 @@ pub(crate) fn acknowledgement(report: &Report, outcome: &str, leaf: Option<&str>
         ("id", report.id.clone()),
         ("outcome", outcome.into()),
         ("leaf", leaf.map_or_else(Json::null, Json::from)),
-        ("marks", Json::array(marks.iter().map(Mark::to_json))),
+        ("marks", Json::array(marks.iter().map(Mark::json))),
     ];
     Json::object(fields).to_string()
 }

@@ -52,7 +52,10 @@ impl Store {
             // The second row shows a conversation whose list entry is lost, so that reading it can say so.
             let keys: Vec<_> = homes.iter().map(|&(home, _)| Slot::new(home, id).about()).collect();
             let mut holders = Vec::new();
-            tx.get(Table::Tree, &keys, &mut |at, _| Ok(holders.push(homes[at].1.clone())))?;
+            tx.get(Table::Tree, &keys, &mut |at, _| {
+                let _: () = holders.push(homes[at].1.clone());
+                Ok(())
+            })?;
             Ok(holders)
         })?;
         found.sort_unstable();

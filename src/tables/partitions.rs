@@ -105,7 +105,10 @@ pub(crate) fn is_awaited(tx: &dyn Read, partition: &Partition) -> Result<bool> {
 /// The keys of a partition's rows in one table.
 pub(crate) fn keys(tx: &dyn Read, table: Table, home: PartitionKey) -> Result<Vec<Key>> {
     let mut keys = Vec::new();
-    tx.scan(table, &home.0, &mut |key, _| Ok(keys.push(Key::from_slice(key))))?;
+    tx.scan(table, &home.0, &mut |key, _| {
+        let _: () = keys.push(Key::from_slice(key));
+        Ok(())
+    })?;
     Ok(keys)
 }
 
@@ -121,7 +124,10 @@ pub(crate) fn hand_over(tx: &dyn Write, from: PartitionKey, partition: &Partitio
                 old_keys.iter().map(|key| to.join(key.get(PARTITION_LEN..).unwrap_or_default())).collect();
             let counts = shared::counts(tx, if table == Table::Counts { &new_keys } else { &[] })?;
             let mut rows = Vec::new();
-            tx.get(table, old_keys, &mut |at, bytes| Ok(rows.push((at, bytes.to_vec()))))?;
+            tx.get(table, old_keys, &mut |at, bytes| {
+                let _: () = rows.push((at, bytes.to_vec()));
+                Ok(())
+            })?;
             for (at, bytes) in rows {
                 let (old_key, new_key) = (&old_keys[at], &new_keys[at]);
                 tx.delete(table, old_key)?;

@@ -55,7 +55,7 @@ pub(crate) fn by_partition(tx: &dyn Read) -> Result<BTreeMap<PartitionKey, Usage
             let slot = Slot::from_key(table, key)?;
             let mut text_bytes = 0;
             match table {
-                Table::Tombstones => usage.deleted += 1,
+                Table::Tombstones => row::unseal(table, key, bytes).map(|_| usage.deleted += 1)?,
                 Table::Shared => {
                     usage.shared_values += 1;
                     text_bytes = SharedValue::text_bytes(key, bytes)?;

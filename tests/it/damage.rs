@@ -28,9 +28,14 @@ fn fill(site: &Site) {
         }
     }
     store.delete(&owner(1), "c1").unwrap();
+    // These leave older copies of pages in the file, whose rows pass their checksums.
+    for number in (0..CONVERSATIONS).step_by(7) {
+        store.rename(&owner(number), &format!("c{number}"), "Renamed").unwrap();
+    }
 }
 
-/// Damage number `case`, which by turns aims at the file's header, a page's header, any byte, and the length.
+/// Damage number `case`, which by turns aims at the file's header, a page's header, a pointer to a child
+/// page, any byte, and the length.
 fn damaged(clean: &[u8], case: usize) -> Vec<u8> {
     let (mut bytes, mut random) = (clean.to_vec(), Random(case as u64));
     let page = PAGE * random.below(clean.len() / PAGE);
@@ -39,6 +44,13 @@ fn damaged(clean: &[u8], case: usize) -> Vec<u8> {
         1 | 2 => random.below(320),
         3..=8 => page + random.below(8),
         9..=13 => page + random.below(256),
+        14..=16 => {
+            let branches: Vec<usize> =
+                (PAGE..clean.len()).step_by(PAGE).filter(|&page| clean[page] == 2).collect();
+            let page = branches[random.below(branches.len())];
+            let children = 1 + usize::from(clean[page + 2]);
+            page + 8 + 16 * children + 8 * random.below(children) + [0, 0, 0, 7][random.below(4)]
+        }
         _ => random.below(clean.len()),
     };
     bytes[at] ^= 1 << random.below(8);
@@ -82,6 +94,10 @@ fn reader() {
         }
         let is_reported = !Store::verify_at(&path).unwrap().damage.is_empty();
         assert!(is_reported || failed == 0, "case {case}: verify finds nothing");
+        let written = Store::open(&path).and_then(|store| {
+            store.append(&owner(0), "c0", &exchange("more")).and(store.delete(&owner(0), "c10"))
+        });
+        assert!(matches!(written, Ok(true) | Err(Error::Corrupt { .. })), "case {case}: {written:?}");
         println!(
             "case {}",
             [["harmless", "harmless"], ["unreadable", "partly readable"]][failed.min(1)][right.min(1)]
@@ -95,6 +111,7 @@ fn damage_gives_the_right_answer_or_says_so() {
     fill(&site);
     let (mut counts, mut next, cases) =
         (std::collections::BTreeMap::<String, usize>::new(), 0, rounds("TURNTREE_FLIPS", 600));
+    let mut wrong = Vec::new();
     while next < cases {
         let mut command = child("damage::reader");
         command.env("STORE", &site.location).env("FROM", next.to_string()).env("TO", cases.to_string());
@@ -114,19 +131,22 @@ fn damage_gives_the_right_answer_or_says_so() {
             panic!("case {} hangs", next - 1);
         }
         match process.wait().unwrap().code() {
-            Some(code) => assert_eq!(code, 0, "case {}", next - 1),
+            Some(0) => {}
+            Some(_) => wrong.push(next - 1),
             None => {
                 *counts.entry("aborted in redb".to_owned()).or_default() += 1;
-                assert_eq!(
-                    turntree(&[&"verify", &site.path("damaged")]).status.code(),
-                    Some(4),
-                    "case {}",
-                    next - 1
-                );
+                std::fs::write(
+                    site.path("damaged"),
+                    damaged(&std::fs::read(&site.location).unwrap(), next - 1),
+                )
+                .unwrap();
+                let is_reported = turntree(&[&"verify", &site.path("damaged")]).status.code() == Some(4);
+                wrong.extend((!is_reported).then_some(next - 1));
             }
         }
     }
     println!("{cases} flips and truncations: {counts:?}");
+    assert_eq!(wrong, [0; 0]);
     assert!(counts["partly readable"] > counts["unreadable"]);
 }
 

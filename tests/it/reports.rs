@@ -59,7 +59,7 @@ fn bytes_grow_linearly_and_a_stored_branch_costs_almost_nothing() {
 
     let mut reconnected = Reporter::new();
     assert!(reconnected.resume(&store.restore(&ada(), "c").unwrap()).unwrap() == shown);
-    shown.push(widget(&format!("{dependency}")));
+    shown.push(widget(&dependency));
     assert!(send(&store, &ada(), &mut reconnected, &shown) < 100);
     assert!(store.transcript(&ada(), "c").unwrap() == shown);
 }

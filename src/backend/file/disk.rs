@@ -135,7 +135,7 @@ impl Disk {
             // Only damage points past the end. redb rejects a blank page and goes on, where an I/O error
             // would make the rest of the file unreadable too.
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof && offset > 0 => {
-                out.fill(0);
+                out.iter_mut().take(super::pieces::PAGE).for_each(|byte| *byte = 0);
                 Ok(())
             }
             other => other,

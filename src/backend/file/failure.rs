@@ -9,6 +9,8 @@ use std::sync::Once;
 use crate::Error;
 use crate::backend::fork::gate;
 
+pub(super) const FOREIGN: &str = "it is another program's redb file";
+
 pub(super) type Attempt<T = ()> = Result<T, Failure>;
 
 #[derive(Debug)]
@@ -77,9 +79,7 @@ impl Failure {
                 }
                 Redb::DatabaseAlreadyOpen => foreign("another program has locked it"),
                 // Our commits are all two-phase, and `Storage` lets readers recover those.
-                Redb::RepairAborted | Redb::UpgradeRequired(_) => {
-                    foreign("it is another program's redb file")
-                }
+                Redb::RepairAborted | Redb::UpgradeRequired(_) => foreign(FOREIGN),
                 Redb::Corrupted(reason) => damaged(&reason),
                 error @ (Redb::TableDoesNotExist(_)
                 | Redb::TableTypeMismatch(_)

@@ -7,11 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use redb::{
     ConcurrencyMode, Database, ReadOnlyDatabase, ReadOnlyTable, ReadTransaction, ReadableDatabase,
-    ReadableTable, TableDefinition, TableHandle, WriteTransaction,
+    ReadableTable, TableDefinition, WriteTransaction,
 };
 
 use super::disk::{self, Disk};
-use super::failure::{Attempt, Failure, contain, not_a_store};
+use super::failure::{Attempt, FOREIGN, Failure, contain, not_a_store};
 use super::length;
 use super::pieces::{self, Bytes};
 use super::storage::Storage;
@@ -64,7 +64,12 @@ impl Handle {
             check_format(&database.begin_read()?, path)?;
             Ok(database)
         });
-        let access = Access::Read(database.map_err(|failure| failure.at(path))?);
+        let access = Access::Read(database.map_err(|failure| match failure.at(path) {
+            Error::NotAStore { reason, .. } if reason == FOREIGN && has_our_catalogue(&storage.disk) => {
+                Error::corrupt(format!("{path:?} has a broken header or list of tables"))
+            }
+            error => error,
+        })?);
         Ok(Self { access, storage, broken: AtomicBool::new(false) })
     }
 
@@ -201,18 +206,28 @@ fn check_magic(disk: &Disk) -> Attempt {
     }
 }
 
+/// Whether the names of our tables are in the file, as redb lists them. That tells a damaged store from
+/// another program's file.
+fn has_our_catalogue(disk: &Disk) -> bool {
+    const SEARCHED_BYTES: u64 = 1 << 30;
+    let mut names = Table::ALL.map(Table::name);
+    names.sort_unstable();
+    // Either half, since the damage may be in the names themselves.
+    let halves = [names[..4].concat(), names[4..].concat()];
+    let (mut block, len) = (vec![0; 1 << 20], disk.len().unwrap_or(0));
+    (0..len.min(SEARCHED_BYTES)).step_by(block.len()).any(|offset| {
+        let block = &mut block[..(len - offset).min(1 << 20) as usize];
+        disk.read(offset, block).is_ok()
+            && halves.iter().any(|half| memchr::memmem::find(block, half.as_bytes()).is_some())
+    })
+}
+
 fn check_format(snapshot: &ReadTransaction, path: &Path) -> Attempt {
     let damaged = || Err(Error::corrupt(format!("{path:?} has lost its format number")).into());
     let marker = match snapshot.open_table(MARKER) {
         Ok(marker) => marker,
         Err(redb::TableError::Storage(error)) => return Err(error.into()),
-        Err(_) => {
-            let ours = |name: &str| Table::ALL.iter().any(|table| table.name() == name);
-            if snapshot.list_tables()?.filter(|table| ours(table.name())).count() > Table::ALL.len() / 2 {
-                return damaged();
-            }
-            return Err(not_a_store(path, "it is another program's redb file").into());
-        }
+        Err(_) => return Err(not_a_store(path, FOREIGN).into()),
     };
     match marker.get(FORMAT_KEY)?.map(|format| format.value()) {
         Some((found, complement)) if found == !complement && found >= FORMAT => {

@@ -15,7 +15,7 @@ pub use site::*;
 pub fn skip(reason: &str) {
     assert!(std::env::var("TURNTREE_NO_SKIP").as_deref() != Ok("1"), "{reason}");
     // Straight to the stream, because the harness hides what a passing test prints.
-    writeln!(std::io::stderr(), "SKIPPED: {reason}").unwrap();
+    _ = writeln!(std::io::stderr(), "SKIPPED: {reason}");
 }
 
 /// A file or directory of the outside data, if that is at hand.

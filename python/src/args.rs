@@ -85,6 +85,16 @@ pub fn message(given: &Bound<'_, PyAny>, name: &str, from_user: bool) -> PyResul
     }
 }
 
+/// An assistant's messages: a list of them, or one.
+pub fn response(given: &Bound<'_, PyAny>) -> PyResult<Vec<Message>> {
+    let all = if given.is_instance_of::<PyList>() || given.is_instance_of::<PyTuple>() {
+        given.extract()?
+    } else {
+        vec![given.clone()]
+    };
+    all.iter().map(|one| message(one, "a message", false)).collect()
+}
+
 pub fn selection(partition: Option<PartitionArg>, id: Option<String>) -> Selection {
     Selection { id, ..partition.map(|partition| Selection::from(&partition.0)).unwrap_or_default() }
 }

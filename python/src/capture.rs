@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use foldhash::HashMap;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString};
 use turntree::{
@@ -13,6 +12,7 @@ use turntree::{
 
 use crate::args::PartitionArg;
 use crate::errors::{OrRaise, guarded};
+use crate::names;
 use crate::trace::{self, Likeness, Trace, Walk};
 use crate::{encode, raw, recent};
 
@@ -172,13 +172,13 @@ pub fn whole(record: &Bound<'_, PyAny>) -> PyResult<AnyRecord> {
 /// A record's JSON without its nodes, and a dict of those. None if the record has to be read in one piece.
 fn split<'py>(record: &Bound<'py, PyAny>) -> PyResult<Option<(Json, Bound<'py, PyDict>)>> {
     let py = record.py();
-    let key = intern!(py, "nodes");
+    let key = names::nodes(py);
     let (rest, nodes) = if let Ok(dict) = record.cast_exact::<PyDict>() {
         let rest = dict.copy()?;
         rest.set_item(key, PyDict::new(py))?;
         (rest.into_any(), dict.get_item(key)?)
     } else if trace::is_model(record) {
-        (encode::rare(py)?.call_method1(intern!(py, "without_nodes"), (record,))?, record.getattr_opt(key)?)
+        (encode::rare(py)?.call_method1(names::without_nodes(py), (record,))?, record.getattr_opt(key)?)
     } else {
         return Ok(None);
     };

@@ -4,13 +4,13 @@ use std::borrow::Cow;
 use std::fmt::Write;
 
 use pyo3::exceptions::PyException;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 use turntree::{Json, Text, limits};
 
 use crate::errors::{OrRaise, exception, guarded};
+use crate::names;
 
 /// `turntree._values`, which handles the rare values that are simpler to handle in Python.
 pub fn rare(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
@@ -85,7 +85,7 @@ impl<'py> Encoder<'_, 'py> {
         if self.built_in(source, source)? {
             return Ok(());
         }
-        let plain = self.convert(intern!(source.py(), "plain"), source)?;
+        let plain = self.convert(names::plain(source.py()), source)?;
         if self.built_in(&plain, source)? { Ok(()) } else { Err(self.unserializable(source)) }
     }
 
@@ -162,7 +162,7 @@ impl<'py> Encoder<'_, 'py> {
             if let Some(key) = key {
                 match key.cast::<PyString>() {
                     Ok(key) => self.string(key)?,
-                    Err(_) => self.string(self.convert(intern!(py, "key"), &key)?.cast()?)?,
+                    Err(_) => self.string(self.convert(names::key(py), &key)?.cast()?)?,
                 }
                 self.out.push(':');
             }

@@ -7,6 +7,7 @@ mod encode;
 mod errors;
 mod jobs;
 mod models;
+mod names;
 mod pool;
 mod raw;
 mod recent;
@@ -37,6 +38,11 @@ mod _turntree {
     #[pymodule_export]
     #[allow(non_upper_case_globals)]
     const __version__: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        super::names::prepare(module.py())
+    }
 
     /// Runs the `turntree` command, and returns its exit status.
     #[pyfunction]

@@ -1,14 +1,15 @@
 //! shinychat's pydantic models, built without validation yet as validation would leave them.
 
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PySet, PyString, PyType};
-use pyo3::{IntoPyObjectExt, intern};
 use turntree::{AnyRecord, Describe, ListEntry, RecordV1, Timestamp};
 
 use crate::capture::Capture;
 use crate::decode::{self, Decoder};
-use crate::errors::{exception, guarded};
+use crate::errors::{OrRaise, exception, guarded};
 use crate::jobs::{Job, Output};
+use crate::names;
 use crate::raw::{self, CollectorPause};
 
 /// Makes instances of one model, all of whose fields are set.
@@ -23,8 +24,7 @@ struct Model<'py> {
 impl<'py> Model<'py> {
     fn new(class: Bound<'py, PyType>) -> PyResult<Self> {
         let py = class.py();
-        let fields =
-            class.getattr(intern!(py, "__pydantic_fields__"))?.try_iter()?.collect::<PyResult<Vec<_>>>()?;
+        let fields = class.getattr(names::pydantic_fields(py))?.try_iter()?.collect::<PyResult<Vec<_>>>()?;
         let blank = PyDict::new(py);
         fields.iter().try_for_each(|field| blank.set_item(field, py.None()))?;
         Ok(Self { class, all_set: PySet::new(py, &fields)?, fields, blank })
@@ -36,10 +36,10 @@ impl<'py> Model<'py> {
         let dict = self.blank.copy()?;
         self.fields.iter().zip(values).try_for_each(|(field, value)| dict.set_item(field, value))?;
         let (instance, none) = (raw::blank_instance(&self.class)?, py.None().into_bound(py));
-        raw::set_plainly(&instance, intern!(py, "__dict__"), &dict)?;
-        raw::set_plainly(&instance, intern!(py, "__pydantic_fields_set__"), &raw::new_set(&self.all_set)?)?;
-        raw::set_plainly(&instance, intern!(py, "__pydantic_extra__"), &none)?;
-        raw::set_plainly(&instance, intern!(py, "__pydantic_private__"), &none)?;
+        raw::set_plainly(&instance, names::dict(py), &dict)?;
+        raw::set_plainly(&instance, names::pydantic_fields_set(py), &raw::new_set(&self.all_set)?)?;
+        raw::set_plainly(&instance, names::pydantic_extra(py), &none)?;
+        raw::set_plainly(&instance, names::pydantic_private(py), &none)?;
         Ok(instance)
     }
 }
@@ -104,8 +104,14 @@ impl Builder {
 }
 
 impl Builder {
+    /// A leap second or the year 0, which Python cannot hold, must not cost its owner their whole list.
     fn time<'py>(&self, py: Python<'py>, time: &Timestamp) -> PyResult<Bound<'py, PyAny>> {
-        let text = time.as_str();
+        const YEAR_1: i64 = -62_135_596_800_000_000;
+        let nearest = || Timestamp::from_micros(time.micros().max(YEAR_1)).or_raise(py);
+        self.parse(py, time.as_str()).or_else(|_| self.parse(py, nearest()?.as_str()))
+    }
+
+    fn parse<'py>(&self, py: Python<'py>, text: &str) -> PyResult<Bound<'py, PyAny>> {
         match text.strip_suffix('Z').filter(|seconds| seconds.len() == "2027-01-05T09:00:00".len()) {
             // The usual spelling, which Python's own parser reads several times as quickly.
             Some(seconds) => self.parse_usual_time.bind(py).call1(([seconds, "+00:00"].concat(),)),

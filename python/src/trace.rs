@@ -4,11 +4,11 @@
 //! every time, so no edit in place goes unseen. Only immutable leaves are trusted by their address, and the
 //! trace keeps them alive, so no other object can come to have it.
 
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDateTime, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple, PyType};
 use turntree::limits;
 
+use crate::names;
 use crate::raw::{self, Item};
 
 /// How a value compares with a trace.
@@ -122,13 +122,13 @@ impl<'py> Walk<'py> {
 
 /// Whether this is an instance of pydantic's `BaseModel`.
 pub fn is_model(value: &Bound<'_, PyAny>) -> bool {
-    value.get_type().hasattr(intern!(value.py(), "__pydantic_fields_set__")).unwrap_or(false)
+    value.get_type().hasattr(names::pydantic_fields_set(value.py())).unwrap_or(false)
 }
 
 fn beside_fields<'py>(model: &Bound<'py, PyAny>) -> Option<[Bound<'py, PyAny>; 2]> {
     let py = model.py();
-    let extra = raw::get_plainly(model, intern!(py, "__pydantic_extra__")).ok()?;
-    Some([extra, raw::get_plainly(model, intern!(py, "__pydantic_private__")).ok()?])
+    let extra = raw::get_plainly(model, names::pydantic_extra(py)).ok()?;
+    Some([extra, raw::get_plainly(model, names::pydantic_private(py)).ok()?])
 }
 
 fn is_leaf(value: &Bound<'_, PyAny>) -> bool {
@@ -221,7 +221,7 @@ impl<'py> Check<'_, 'py> {
         if leaf.is_exact_instance_of::<PyString>() {
             self.read_strings = true;
         } else if leaf.is_exact_instance_of::<PyDateTime>() {
-            let offset = intern!(item.py(), "utcoffset");
+            let offset = names::utcoffset(item.py());
             return Ok(item.eq(leaf)? && item.call_method0(offset)?.eq(leaf.call_method0(offset)?)?);
         }
         item.eq(leaf)

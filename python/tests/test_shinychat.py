@@ -233,3 +233,11 @@ async def test_random_calls_give_the_file_stores_answers(location, tmp_path, see
             ):
                 assert 0 < own.size_bytes <= theirs.size_bytes
                 assert own.model_copy(update={"size_bytes": theirs.size_bytes}) == theirs
+
+
+@pytest.mark.parametrize("time", ["2016-12-31T23:59:60Z", "0000-01-01T00:00:00Z", "20270105T09Z"])
+async def test_a_time_that_python_cannot_read_spoils_no_list(path, time):
+    turntree.Store(path).put(P, {**v1("a").model_dump(), "created_at": time})
+    [meta] = await TurntreeStore(path).list(PARTITION)
+    assert meta.created_at.year == (int(time[:4]) or 1)
+    assert (await TurntreeStore(path).get(PARTITION, "c_1")).created_at == meta.created_at

@@ -47,7 +47,7 @@ def v1_json(store):
 
 def test_writes_and_reads_that_need_no_record(store):
     id = store.create(P, title="Tides")
-    first = store.append(P, id, "a", ["re: a"], [turn("user", "a")], system_prompt="Be brief.")
+    first = store.append(P, id, "a", "re: a", [turn("user", "a")], system_prompt="Be brief.")
     second = store.append(P, id, "b")
     store.stream_message(P, id, second, "re")
     store.replace_message(P, id, second, message("assistant", "re: b"))

@@ -62,7 +62,7 @@ class Store:
         partition: _Partition,
         id: str,
         input: _Message | None = None,
-        messages: Sequence[_Message] | None = None,
+        messages: Sequence[_Message] | _Message | None = None,
         turns: Sequence[Any] | None = None,
         *,
         parent: str | None = None,

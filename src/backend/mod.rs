@@ -142,6 +142,12 @@ pub(crate) trait Backend: Send + Sync {
 
 /// Opens the store at a path or a `postgresql://` URL. Without `create`, it must exist.
 pub(crate) fn open(location: &Path, create: bool) -> Result<Box<dyn Backend>> {
+    // Taken as a path, it would quietly become a local file with the password in its name.
+    if let Some(other) = scheme(&location.to_string_lossy()).filter(|_| as_url(location).is_none()) {
+        return Err(Error::operation(format!(
+            "a store is a file or a postgresql:// URL, and cannot be at a {other}:// URL"
+        )));
+    }
     match as_url(location) {
         None => Ok(Box::new(file::FileStore::open(location, create)?)),
         #[cfg(feature = "postgres")]
@@ -156,8 +162,15 @@ pub(crate) fn open(location: &Path, create: bool) -> Result<Box<dyn Backend>> {
 /// The location as a PostgreSQL URL, if it is one.
 pub(crate) fn as_url(location: &Path) -> Option<Cow<'_, str>> {
     let text = location.to_string_lossy();
-    let (scheme, _) = text.split_once("://")?;
+    let scheme = scheme(&text)?;
     ["postgresql", "postgres"].iter().any(|known| scheme.eq_ignore_ascii_case(known)).then_some(text)
+}
+
+fn scheme(location: &str) -> Option<&str> {
+    let is_scheme = |word: &&str| {
+        word.len() > 1 && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-_".contains(&byte))
+    };
+    location.split_once("://").map(|(word, _)| word).filter(is_scheme)
 }
 
 fn check_format(found: u32) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
@@ -171,7 +171,7 @@ fn records(path: PathBuf) -> Box<dyn Iterator<Item = Item> + Send> {
         };
         return Box::new(lines.filter(move |(_, line)| !line.as_deref().is_ok_and(is_blank)).map(item));
     }
-    match document(lines.map(|(_, line)| line)) {
+    match document(&path, lines.map(|(_, line)| line)) {
         Ok(json) if json.is_array() => {
             let item = |(number, json)| Item {
                 path: path.clone(),
@@ -184,11 +184,13 @@ fn records(path: PathBuf) -> Box<dyn Iterator<Item = Item> + Send> {
     }
 }
 
-fn document(lines: impl Iterator<Item = Result<Vec<u8>>>) -> Result<Json> {
+fn document(path: &Path, lines: impl Iterator<Item = Result<Vec<u8>>>) -> Result<Json> {
+    let check = |size| limits::check("the size of a JSON file in bytes", size, limits::RECORD_BYTES);
+    check(path.metadata().map_or(0, |file| file.len() as usize))?;
     let mut whole = Vec::new();
     for line in lines {
         whole.extend(line?);
-        limits::check("the size of a JSON file in bytes", whole.len(), limits::RECORD_BYTES)?;
+        check(whole.len())?;
     }
     Json::from_slice(&whole)
 }
@@ -207,17 +209,28 @@ impl Iterator for Lines {
         let (mut reader, mut line) = (self.reader.take()?, Vec::new());
         self.number += 1;
         let read = read_line(&mut reader, &mut line).map_err(|error| Error::io(&self.path, error));
-        let read = read
-            .and_then(|()| limits::check("the length of a line in bytes", line.len(), limits::RECORD_BYTES));
+        let read =
+            read.and_then(|len| limits::check("the length of a line in bytes", len, limits::RECORD_BYTES));
         self.reader = read.is_ok().then_some(reader);
         (read.is_err() || !line.is_empty()).then(|| (self.number, read.map(|()| line)))
     }
 }
 
-/// Stops early at a first block with a NUL in it, which no JSON has: a device or a sparse file may never end.
-fn read_line(reader: &mut BufReader<File>, line: &mut Vec<u8>) -> std::io::Result<()> {
-    if reader.fill_buf()?.iter().take(4096).all(|&byte| byte == 0) && reader.buffer().len() >= 4096 {
-        return Err(std::io::Error::other("it is not text"));
+/// Returns the line's length, which past the limit is not all read. A very long line in a file is measured
+/// before it is held, so that refusing it takes no memory.
+fn read_line(reader: &mut BufReader<File>, line: &mut Vec<u8>) -> std::io::Result<usize> {
+    const UNMEASURED: usize = 16 << 20;
+    let most = (limits::RECORD_BYTES + 1 - UNMEASURED) as u64;
+    if reader.take(UNMEASURED as u64).read_until(b'\n', line)? < UNMEASURED || line.ends_with(b"\n") {
+        return Ok(line.len());
     }
-    reader.take(limits::RECORD_BYTES as u64 + 1).read_until(b'\n', line).map(drop)
+    if let Ok(position) = reader.stream_position() {
+        let rest = reader.take(most).skip_until(b'\n')?;
+        if rest as u64 == most {
+            return Ok(line.len() + rest);
+        }
+        reader.seek(SeekFrom::Start(position))?;
+        line.reserve_exact(rest);
+    }
+    reader.take(most).read_until(b'\n', line).map(|_| line.len())
 }

@@ -97,7 +97,9 @@ impl Directory {
             bytes.as_ref().map_or(Ok(()), |bytes| fs::write(stage.join(name), bytes))?;
         }
         if !target.exists() {
-            return fs::create_dir_all(target.parent().unwrap_or(target))
+            return builder
+                .recursive(true)
+                .create(target.parent().unwrap_or(target))
                 .and_then(|()| fs::rename(&stage, target));
         }
         // Without its record the directory holds no conversation, so nobody reads a mixture of the two.

@@ -55,9 +55,19 @@ impl Matching {
         for ix in new.top_down() {
             let parent = this.merged_parent(new, ix);
             let fits = |there: Ix| old.parent(there) == parent && this.in_copy[there as usize].is_none();
-            let (there, alias) = match namesakes[ix as usize] {
-                None => (None, None),
-                Some(there) if fits(there) && is_same(there, ix)? => (Some(there), None),
+            // The way back to v1 numbers nodes afresh, so across it only their content tells which are the same.
+            let siblings = parent.filter(|&parent| source.converting && source.imported && parent != NEW);
+            let siblings = siblings
+                .into_iter()
+                .flat_map(|parent| old.children(parent))
+                .copied()
+                .filter(|&there| fits(there));
+            let same = match namesakes[ix as usize] {
+                Some(there) if fits(there) && is_same(there, ix)? => Some(there),
+                _ => twin(stored, siblings, copy.at(ix).content())?,
+            };
+            let (there, alias) = match namesakes[ix as usize].filter(|_| same.is_none()) {
+                None => (same, None),
                 Some(there) if old.id(there) != new.id(ix) => (None, None),
                 Some(_) => {
                     let parent_id = match parent {
@@ -113,6 +123,24 @@ impl Matching {
         let pairs = (0..).zip(&self.in_copy).filter_map(|(old, new)| Some((old, (*new)?)));
         pairs.filter(|&(old, new)| stored.summary(old).digest != copy.summary(new).digest)
     }
+}
+
+/// The first of these stored nodes that has the same input and the same turns, of which there are some.
+fn twin<C: NodeContent>(
+    stored: &impl Nodes<C>,
+    among: impl Iterator<Item = Ix>,
+    copy: &C,
+) -> Result<Option<Ix>> {
+    for there in among {
+        let content = stored.content(there)?;
+        let turns = content.turns().zip(copy.turns());
+        if turns.is_some_and(|(a, b)| !a.inside().is_empty() && a.equivalent(b))
+            && content.identity() == copy.identity()
+        {
+            return Ok(Some(there));
+        }
+    }
+    Ok(None)
 }
 
 /// Whether two contents under one id and parent are copies of one node.

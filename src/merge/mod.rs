@@ -73,9 +73,11 @@ impl<C: NodeContent> Merge<C> {
                 || stored.tree().leaf().is_none_or(|leaf| matching.in_copy(leaf).is_some())
         };
         let mut header = old.clone();
+        // A rename does not move `updated_at`, so an imported title is the later one only with a later exchange.
         let outranks = new.title_source > old.title_source;
         let may_rename = outranks
-            || (new.title_source == old.title_source && (!source.imported || (!behind && is_recent)));
+            || (new.title_source == old.title_source
+                && (!source.imported || (!behind && is_recent && advances)));
         if may_rename && (new.title == old.title || !has_had(&new.title)) {
             (header.title, header.title_source) = (new.title.clone(), new.title_source);
         }

@@ -99,6 +99,7 @@ impl Store {
     }
 
     /// Writes a consistent copy to a new file, which appears whole or not at all. Writers go on meanwhile.
+    /// Conversations that are still only in a legacy directory are not in it.
     pub fn backup(&self, path: impl AsRef<Path>) -> Result<()> {
         backend::backup(&*self.0.backend, path.as_ref())
     }

@@ -172,3 +172,32 @@ fn a_chain_of_100_000_works_in_every_operation() {
         assert_eq!(store.partitions(&Selection::default()).unwrap(), []);
     });
 }
+
+#[test]
+fn files_past_a_limit_are_refused_under_a_cap_on_memory_and_time() {
+    let site = Site::file();
+    std::fs::create_dir(site.path("conversation")).unwrap();
+    for (name, start) in
+        [("conversation/record.json", "{"), ("one-line.jsonl", "{"), ("indented.json", "{\n \"id\":\n")]
+    {
+        std::fs::write(site.path(name), start).unwrap();
+        std::fs::File::options().write(true).open(site.path(name)).unwrap().set_len(3 << 30).unwrap();
+    }
+    std::fs::write(site.path("deep.json"), "[".repeat(10_000_000)).unwrap();
+    for name in ["conversation", "one-line.jsonl", "indented.json", "deep.json"] {
+        let mut capped = std::process::Command::new("sh");
+        capped.args([
+            "-c",
+            r#"ulimit -d 1500000 && ulimit -t 30 && exec "$@""#,
+            "sh",
+            env!("CARGO_BIN_EXE_turntree"),
+            "import",
+        ]);
+        let output = capped.arg(&site.location).arg(site.path(name)).output().unwrap();
+        let errors = String::from_utf8(output.stderr).unwrap();
+        assert!(
+            output.status.code() == Some(1) && errors.contains("is over the limit of"),
+            "{name}: {errors}"
+        );
+    }
+}

@@ -156,6 +156,7 @@ fn no_password_is_shown() {
     for line in [
         format!("import {url}"),
         format!("list {url}"),
+        format!("copy {}", url.replace("postgresql", "postgresql+psycopg")),
         format!("backup {url}"),
         format!("export {url}"),
         format!("copy {url}?oops=1"),

@@ -196,3 +196,31 @@ fn stats_say_what_deduplication_saves() {
         );
     });
 }
+
+#[test]
+fn saves_follow_the_path_when_the_file_is_deleted_or_replaced() {
+    let site = Site::file();
+    let store = site.open();
+    put(&store, &v1("backed up", &["a"]));
+    store.backup(site.path("backup")).unwrap();
+    let on_disk = || {
+        std::fs::copy(&site.location, site.path("look")).unwrap();
+        ids(&Store::open(site.path("look")).unwrap(), &ada())
+    };
+    std::fs::remove_file(&site.location).unwrap();
+    put(&store, &v1("after removal", &["a"]));
+    assert_eq!(on_disk(), ["after removal"]);
+    std::fs::rename(site.path("backup"), &site.location).unwrap();
+    put(&store, &v1("later", &["a"]));
+    assert_eq!(on_disk(), ["later", "backed up"]);
+}
+
+#[test]
+fn a_rename_outlasts_a_copy_and_a_repeated_import() {
+    let (site, other, mut record) = (Site::file(), Site::file(), v1("c", &["a"]));
+    record.header.title_source = Some(turntree::TitleSource::User);
+    let source = history(&site, [record]);
+    site.open_beside(&source).rename(&ada(), "c", "Newer").unwrap();
+    assert_eq!(site.open().copy(&other.open(), &plainly()).unwrap().added, 1);
+    assert_eq!(other.open().import(&[&source], &plainly()).unwrap().unchanged, 1);
+}

@@ -89,7 +89,7 @@ fn save_400_writes_about_as_much_as_save_10() {
 
 #[test]
 fn a_list_reads_the_same_whatever_the_conversations_weigh() {
-    let read = [1_000, 100_000].map(|bytes| {
+    let read = [1_000, 1_000_000].map(|bytes| {
         let site = Site::file();
         for number in 0..50 {
             let mut record = v2(&number.to_string(), &[]);

@@ -98,3 +98,17 @@ fn a_store_goes_back_in_place_and_says_what_it_dropped() {
         assert_eq!(texts(&store.transcript(&ada(), "c").unwrap()), texts(&record.transcript()));
     });
 }
+
+#[test]
+fn merging_across_the_way_back_duplicates_nothing() {
+    let (site, backup, mut record) = (Site::file(), Site::file(), v2("c", &["a", "b"]));
+    record.append(&under("a", exchange("c"))).unwrap();
+    let store = site.open();
+    put(&store, &record);
+    put(&backup.open(), &record);
+    assert_eq!(store.downgrade(false, &plainly()).unwrap().updated, 1);
+    assert_eq!(backup.open().copy(&store, &plainly()).unwrap().unchanged, 1);
+    assert_eq!(store.list(&ada()).unwrap()[0].schema, Schema::V1);
+    assert_eq!(store.copy(&backup.open(), &forced()).unwrap().failed, 0);
+    assert_eq!(branches(&get(&backup.open(), "c")), branches(&record));
+}

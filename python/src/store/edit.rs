@@ -22,10 +22,10 @@ impl Store {
         &self,
         py: Python<'_>,
         partition: PartitionArg,
-        id: Option<String>,
+        id: Option<&Bound<'_, pyo3::types::PyString>>,
         title: Option<TextArg>,
     ) -> PyResult<String> {
-        let id = id.unwrap_or_else(turntree::new_conversation_id);
+        let id = id.map(encode::id).transpose()?.map_or_else(turntree::new_conversation_id, str::to_owned);
         detached(py, || self.engine.create(&partition, &id, title.map_or("New chat".into(), |title| title.0)))
             .map(|()| id)
     }
@@ -34,7 +34,7 @@ impl Store {
     ///
     /// Args:
     ///     input: What the user sent: a message, or a string of markdown.
-    ///     messages: The response: messages, or strings. With none, the exchange is pending.
+    ///     messages: The response: a message or a string, or a list of them.
     ///     turns: The turns that this exchange adds to its parent's context.
     ///     parent: By default the active leaf. Under any other node, it starts a branch.
     ///     node: The new node's id. Giving one makes the call safe to repeat.
@@ -50,7 +50,7 @@ impl Store {
         partition: PartitionArg,
         id: Id,
         input: Option<Any<'_, '_>>,
-        messages: Option<Vec<Bound<'_, PyAny>>>,
+        messages: Option<Any<'_, '_>>,
         turns: Option<Any<'_, '_>>,
         parent: Option<&str>,
         node: Option<&str>,
@@ -63,11 +63,7 @@ impl Store {
             id: node.map(Into::into),
             parent: parent.map(Into::into),
             input: input.map(|input| args::message(input, "input", true)).transpose()?,
-            messages: messages
-                .iter()
-                .flatten()
-                .map(|message| args::message(message, "a message", false))
-                .collect::<PyResult<_>>()?,
+            messages: messages.map(args::response).transpose()?.unwrap_or_default(),
             status: status.map(str::parse).transpose().or_raise(py)?,
             turns: turns.map(|turns| encode::json(turns, "turns")).transpose()?,
             kind: kind.map(|kind| kind.0),

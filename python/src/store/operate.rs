@@ -172,6 +172,8 @@ impl Store {
     }
 
     /// Write a consistent copy to a new file, which appears whole or not at all.
+    ///
+    /// Conversations that are still only in `legacy_dir` are not in it; `import_history` moves them in.
     fn backup(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
         crate::errors::detached(py, || self.engine.backup(path))
     }

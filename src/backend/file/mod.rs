@@ -44,6 +44,7 @@ static OPEN_FILES: Registry<Shared> = Registry::new();
 /// One opener's use of a store file.
 pub(super) struct FileStore {
     path: PathBuf,
+    create: bool,
     shared: PerProcess<Shared>,
 }
 
@@ -71,12 +72,13 @@ impl Shared {
         OPEN_FILES.share(|file| file.path == path, new)
     }
 
-    fn handle(&self, write: bool) -> Result<Arc<Handle>> {
+    /// A file that has been deleted or replaced is let go, or else saves would be acknowledged into nothing.
+    fn handle(&self, write: bool, create: bool) -> Result<Arc<Handle>> {
         let mut slot = lock(&self.handle);
-        slot.take_if(|handle| handle.is_retired());
+        slot.take_if(|handle| handle.is_retired() || !handle.is_at_path());
         let handle = match &*slot {
             Some(handle) => Arc::clone(handle),
-            None => Arc::clone(slot.insert(Arc::new(open_reader(&self.path)?))),
+            None => Arc::clone(slot.insert(Arc::new(open_reader(&place::locate(&self.path, create)?)?))),
         };
         if !write || handle.is_writer() {
             return Ok(handle);
@@ -93,11 +95,8 @@ impl Shared {
 impl FileStore {
     pub(super) fn open(path: &Path, create: bool) -> Result<Self> {
         failure::silence_contained_panics();
-        let store = Self { path: place::locate(path, create)?, shared: PerProcess::new() };
-        let shared = store.shared()?;
-        // An earlier opener may still hold a file that has since been deleted or replaced.
-        lock(&shared.handle).take_if(|handle| !handle.is_at_path());
-        shared.handle(false)?;
+        let store = Self { path: place::locate(path, create)?, create, shared: PerProcess::new() };
+        store.shared()?.handle(false, create)?;
         Ok(store)
     }
 
@@ -111,7 +110,7 @@ impl Backend for FileStore {
         let shared = self.shared()?;
         let mut retries = RETRIES;
         loop {
-            match shared.handle(false)?.read(job) {
+            match shared.handle(false, self.create)?.read(job) {
                 Err(error) if is_secondhand(&error) && retries > 0 => retries -= 1,
                 result => return result,
             }
@@ -120,7 +119,7 @@ impl Backend for FileStore {
 
     fn write(&self, job: &mut dyn FnMut(&dyn Write) -> Result<()>) -> Result<()> {
         let shared = self.shared()?;
-        shared.writers.write(|| Transaction::begin(shared.handle(true)?), job)
+        shared.writers.write(|| Transaction::begin(shared.handle(true, self.create)?), job)
     }
 
     fn compact(&self) -> Result<Compaction> {

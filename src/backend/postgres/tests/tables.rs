@@ -4,9 +4,9 @@ use std::thread;
 
 use super::Schema;
 use super::proxy::Proxy;
-use crate::Error;
 use crate::backend::contract::{TABLE, count, get, increment, key, noise, put, rows, store};
 use crate::backend::{Write, open};
+use crate::{Error, Json, Message, NewExchange, Partition, Record, Reporter, Store};
 
 #[test]
 fn round_trips_do_not_grow_with_the_rows() {
@@ -22,6 +22,51 @@ fn round_trips_do_not_grow_with_the_rows() {
         backend.write(job).unwrap();
         assert_eq!(proxy.batches.load(Ordering::SeqCst), 2);
     }
+}
+
+#[test]
+fn round_trips_do_not_grow_with_the_conversation() {
+    let Some(schema) = Schema::new() else { return };
+    let (proxy, through) = Proxy::start(&schema);
+    let (url, p) = (format!("{}&{through}", schema.url), Partition::new("chat", "ada"));
+    let exchange = |number: u32| {
+        let text = format!("{:?}", noise(number, 2000));
+        NewExchange {
+            turns: Some(Json::array([Json::from(text.as_str())])),
+            messages: vec![Message::assistant(text)],
+            ..NewExchange::default()
+        }
+    };
+    // It keeps the pool's connection open, while each operation starts with nothing in memory.
+    let writer = Store::open(&url).unwrap();
+    let [short, long] = [10, 1000].map(|length| {
+        let (id, mut record) = (&length.to_string(), Record::new(length.to_string(), "Tides"));
+        let first = record.append(&exchange(0)).unwrap();
+        (1..length).for_each(|number| _ = record.append(&exchange(number)).unwrap());
+        writer.put(&p, &record.clone().into()).unwrap();
+        record.append(&exchange(length)).unwrap();
+        let operations: [&dyn Fn(&Store) -> bool; 9] = [
+            &|store| store.get(&p, id).is_ok(),
+            &|store| store.turns(&p, id, None).is_ok(),
+            &|store| store.transcript(&p, id).is_ok(),
+            &|store| store.list(&p).is_ok(),
+            &|store| store.put(&p, &record.clone().into()).is_ok(),
+            &|store| store.append(&p, id, &exchange(7)).is_ok(),
+            &|store| store.select_branch(&p, id, &first).is_ok(),
+            &|store| {
+                store.apply_report(&p, id, &Reporter::new().report(&record.transcript()).unwrap()).is_ok()
+            },
+            &|store| store.delete(&p, id).is_ok(),
+        ];
+        operations.map(|operation| {
+            let store = Store::open(&url).unwrap();
+            proxy.batches.store(0, Ordering::SeqCst);
+            assert!(operation(&store));
+            proxy.batches.load(Ordering::SeqCst)
+        })
+    });
+    // A transaction that only read ends without waiting, so that message may be counted with the next.
+    assert!(short.iter().zip(long).all(|(short, long)| long <= short + 2), "{short:?} {long:?}");
 }
 
 #[test]

@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypedDict
 
 from measure import PARTITION, P, disk, race, seconds, show
 from shinychat.types import FileConversationStore
-from workload import Workload
+from workload import Exchange, Workload
 
 import turntree
 from turntree.shinychat import TurntreeStore
@@ -23,7 +23,7 @@ def extend(turns: list[Any], batches: Sequence[list[Any]]) -> list[Any]:
     return turns + [turn for batch in batches for turn in batch]
 
 
-def langgraph(path: Path, deltas: bool) -> tuple[Callable[[list[Any]], Any], Callable[[], Any]]:
+def langgraph(path: Path, deltas: bool) -> tuple[Callable[[Exchange], Any], Callable[[], Any]]:
     """A way to add turns, with one checkpoint each time, and a way to read them all."""
     from langgraph.channels import DeltaChannel
     from langgraph.checkpoint.sqlite import SqliteSaver
@@ -35,12 +35,20 @@ def langgraph(path: Path, deltas: bool) -> tuple[Callable[[list[Any]], Any], Cal
     graph = builder.compile(SqliteSaver(sqlite3.connect(path, check_same_thread=False)))
     # A turn is wrapped, since LangGraph takes any dict with a role for a LangChain message.
     thread = {"configurable": {"thread_id": "c"}}
-    return lambda turns: graph.invoke(
-        {"turns": [{"turn": turn} for turn in turns]}, thread, durability="exit"
+    return lambda exchange: graph.invoke(
+        {"turns": [{"turn": turn} for turn in exchange.turns]}, thread, durability="exit"
     ), lambda: graph.get_state(thread).values["turns"]
 
 
-async def put(store: Any, record: Any, _added: list[Any]) -> None:
+def append(store: turntree.Store, id: str, exchange: Exchange) -> None:
+    store.append(P, id, exchange.input, exchange.reply, exchange.turns)
+
+
+async def add_items(session: Any, exchange: Exchange) -> None:
+    await session.add_items(exchange.turns)
+
+
+async def put(store: Any, record: Any, _added: Exchange) -> None:
     await store.put(PARTITION, record)
 
 
@@ -51,7 +59,8 @@ async def growth(scratch: Path) -> None:
         name: scratch / str(number)
         for number, name in enumerate(
             [
-                "turntree",
+                "TurntreeStore.put",
+                "turntree.Store.append",
                 "shinychat's file store",
                 "OpenAI Agents SQLiteSession",
                 "LangGraph SqliteSaver",
@@ -59,7 +68,7 @@ async def growth(scratch: Path) -> None:
             ]
         )
     }
-    ours, files, agents, _, delta = paths.values()
+    ours, appended, files, agents, _, delta = paths.values()
     readers = []
     times: Curves = {}
     sizes: Curves = {}
@@ -68,24 +77,31 @@ async def growth(scratch: Path) -> None:
         record = workload.record("c", 0)
         if path in (ours, files):
             store = TurntreeStore(path) if path == ours else FileConversationStore(dir=path)
-            save: Callable[[list[Any]], Any] = partial(put, store, record)
+            save: Callable[[Exchange], Any] = partial(put, store, record)
+        elif path == appended:
+            save = partial(append, engine := turntree.Store(path), engine.create(P))
         elif path == agents:
-            save = SQLiteSession("c", path).add_items
+            save = partial(add_items, SQLiteSession("c", path))
         else:
             save, read = langgraph(path, deltas=path == delta)
             readers.append((name, read))
         for _ in range(LENGTH // STEP):
             saves = [
-                await seconds(partial(save, exchange.turns))
-                for exchange in workload.grow(record, STEP)
+                await seconds(partial(save, exchange)) for exchange in workload.grow(record, STEP)
             ]
             times.setdefault(name, []).append(statistics.median(saves))
             sizes.setdefault(name, []).append(disk(path))
 
     store = turntree.Store(ours)
     for name in list(paths)[1:]:
-        show(f"A save at 1,000 exchanges, against {name}", times["turntree"][-1], times[name][-1])
-        show(f"Disk for them, against {name}", sizes["turntree"][-1], sizes[name][-1], "MB")
+        show(
+            f"A save at 1,000 exchanges, against {name}",
+            times["TurntreeStore.put"][-1],
+            times[name][-1],
+        )
+        show(
+            f"Disk for them, against {name}", sizes["TurntreeStore.put"][-1], sizes[name][-1], "MB"
+        )
     for name, read in readers:
         show(
             f"Their turns, against {name}", *await race(partial(store.turns, P, "c"), read, runs=11)
@@ -137,8 +153,8 @@ def plot(times: Curves, sizes: Curves, sent: Curves) -> None:
     for panel, (title, curves, scale) in zip(panels, contents, strict=True):
         for name, values in curves.items():
             style = (
-                {"color": "black", "linewidth": 2.5}
-                if name.startswith("turntree")
+                {"color": "black", "linewidth": 2.5, "linestyle": ":" if "append" in name else "-"}
+                if name.lower().startswith("turntree")
                 else {"color": "gray"}
                 if curves is sent
                 else {}
@@ -153,7 +169,7 @@ def plot(times: Curves, sizes: Curves, sent: Curves) -> None:
         panel.yaxis.set_major_formatter("{x:g}")
         panel.spines[["top", "right"]].set_visible(False)
     figure.legend(
-        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False
+        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False
     )
     panels[2].legend(frameon=False)
     figure.savefig(Path(__file__).parents[1] / "docs/growth.svg", metadata={"Date": None})

@@ -17,7 +17,7 @@ const THREADS: usize = 32;
 const WINDOW: usize = 16;
 
 /// Each is the time of the first benchmark over that of the second.
-const RATIOS: [[&str; 2]; 10] = [
+const RATIOS: [[&str; 2]; 9] = [
     ["append/at 10000", "append/at 10"],
     ["append/at 10000", "append/bare redb"],
     ["append/at 10", "append/bare redb"],
@@ -25,7 +25,6 @@ const RATIOS: [[&str; 2]; 10] = [
     ["32 threads/SQLite", "32 threads/turntree"],
     ["turns/SQLite 100", "turns/turntree 100"],
     ["turns/SQLite 1000", "turns/turntree 1000"],
-    ["report/at 1000", "report/at 10"],
     ["turns/SQLite 100 opened", "turns/turntree 100 opened"],
     ["turns/SQLite 1000 opened", "turns/turntree 1000 opened"],
 ];
@@ -165,12 +164,12 @@ fn turns(criterion: &mut Criterion) {
 
 fn report(criterion: &mut Criterion) {
     let (mut group, directory) = (criterion.benchmark_group("report"), scratch());
-    for length in [10, 1000] {
+    let mut both = [10, 1000].map(|length| {
         let (store, mut workload) =
             (Store::open(directory.path().join(length.to_string())).unwrap(), Workload::new());
         store.put(&ada(), &Workload::new().record("c0", 1000).into()).unwrap();
         let (mut id, mut count, mut reporter, mut shown) = ("c0".to_owned(), 0, Reporter::new(), Vec::new());
-        let mut once = |_| {
+        move || {
             if length == 10 && count % WINDOW == 0 {
                 id = format!("c{}", count + 1);
                 store.put(&ada(), &workload.record(&id, 2).into()).unwrap();
@@ -195,10 +194,19 @@ fn report(criterion: &mut Criterion) {
                 .unwrap();
             count += 1;
             time
-        };
-        group.bench_function(format!("at {length}"), |bencher| {
-            bencher.iter_custom(|runs| (0..runs).map(&mut once).sum())
+        }
+    });
+    // The two take turns, since the difference between them is smaller than a disk's drift.
+    let mut times = [Vec::new(), Vec::new()];
+    group.bench_function("at 10 and at 1000", |bencher| {
+        bencher.iter_custom(|runs| {
+            let mut once = |at: usize| Some(both[at]()).inspect(|&time| times[at].push(time));
+            (0..2 * runs as usize).filter_map(|run| once(run % 2)).sum()
         });
+    });
+    times.iter_mut().for_each(|times| times.sort());
+    if let [Some(short), Some(long)] = times.each_ref().map(|times| times.get(times.len() / 2)) {
+        println!("a report at 1000 {long:.1?} / at 10 {short:.1?} = {:.2}\n", long.div_duration_f64(*short));
     }
 }
 

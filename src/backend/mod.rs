@@ -127,6 +127,11 @@ pub(crate) trait Backend: Send + Sync {
     /// last run counts.
     fn write(&self, job: &mut dyn FnMut(&dyn Write) -> Result<()>) -> Result<()>;
 
+    /// Whether a write that began now would wait for other threads, whatever they are writing.
+    fn is_busy(&self) -> bool {
+        false
+    }
+
     /// Returns free space to the file system.
     fn compact(&self) -> Result<Compaction>;
 

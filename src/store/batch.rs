@@ -69,8 +69,8 @@ impl Store {
         let mut place = self.place(tx, &prepared.partition, &prepared.id)?;
         place.cache = None;
         match prepared.plan(&place, origin) {
-            Ok((Some(commit), outcome)) => place.apply(&commit).map(|()| Ok(outcome)),
-            Ok((None, outcome)) => place.write(&prepared.rows).map(|()| Ok(outcome)),
+            Ok((Some(commit), outcome)) => place.apply(tx, &commit).map(|()| Ok(outcome)),
+            Ok((None, outcome)) => place.write(tx, &prepared.rows).map(|()| Ok(outcome)),
             Err(error @ (Error::Io { .. } | Error::Database { .. } | Error::Closed)) => Err(error),
             Err(refusal) => Ok(Err(refusal)),
         }

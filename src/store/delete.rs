@@ -14,7 +14,7 @@ impl Store {
     ///
     /// Its bytes may stay in the file's free space until [`compact`](Self::compact).
     pub fn delete(&self, partition: &Partition, id: &str) -> Result<bool> {
-        self.writing(|tx| self.place(tx, partition, id)?.delete())
+        self.writing(|tx| self.place(tx, partition, id)?.delete(tx))
     }
 
     /// Deletes all of one owner's conversations in one commit, imported and legacy ones included, and the
@@ -44,7 +44,7 @@ impl Store {
             }
             let mut count = deleted.len() as u64;
             for entry in self.legacy_entries(tx, partition, home, std::iter::empty())? {
-                count += u64::from(self.place(tx, partition, &entry.id)?.delete()?);
+                count += u64::from(self.place(tx, partition, &entry.id)?.delete(tx)?);
             }
             Ok(count)
         })
@@ -52,12 +52,10 @@ impl Store {
 }
 
 impl Place<'_> {
-    pub(super) fn delete(&self) -> Result<bool> {
+    pub(super) fn delete(&self, tx: &dyn Write) -> Result<bool> {
         let tombstone = match (&self.head, self.legacy.filter(|_| self.tombstone.is_none())) {
             (Some(head), _) => Some(head::decode(self.slot, head).map(|head| TombstoneRow::of_head(&head))),
-            (None, _) if head::check_absent(self.tx, self.slot).is_err() => {
-                Some(Ok(TombstoneRow::as_of_now()))
-            }
+            (None, _) if head::check_absent(tx, self.slot).is_err() => Some(Ok(TombstoneRow::as_of_now())),
             (None, Some(legacy)) => legacy
                 .get(self.partition, self.id)
                 .transpose()
@@ -65,9 +63,9 @@ impl Place<'_> {
             (None, None) => None,
         };
         let Some(tombstone) = tombstone else { return Ok(false) };
-        erase(self.tx, self.slot)?;
-        tombstones::put(self.tx, self.slot, tombstone.unwrap_or_else(|_| TombstoneRow::as_of_now()))?;
-        partitions::add(self.tx, self.partition, self.slot.partition, -i64::from(self.head.is_some()))?;
+        erase(tx, self.slot)?;
+        tombstones::put(tx, self.slot, tombstone.unwrap_or_else(|_| TombstoneRow::as_of_now()))?;
+        partitions::add(tx, self.partition, self.slot.partition, -i64::from(self.head.is_some()))?;
         if let Some(cache) = self.cache {
             cache.remove(self.slot);
         }

@@ -17,6 +17,7 @@ mod search;
 mod select;
 mod stats;
 mod transfer;
+mod turn;
 mod verify;
 
 use std::fmt;
@@ -47,6 +48,7 @@ struct Inner {
     backend: Box<dyn Backend>,
     legacy: Option<Legacy>,
     cache: Cache,
+    writing: turn::Writing,
 }
 
 /// How to open a [`Store`].
@@ -76,7 +78,7 @@ impl OpenOptions {
         let absolute = |path: &PathBuf| std::path::absolute(path).map_err(|error| Error::io(path, error));
         let legacy = self.legacy_dir.as_ref().map(absolute).transpose()?.map(Legacy::new);
         let backend = backend::open(location.as_ref(), self.create)?;
-        Ok(Store(Arc::new(Inner { backend, legacy, cache: Cache::default() })))
+        Ok(Store(Arc::new(Inner { backend, legacy, cache: Cache::default(), writing: turn::Writing::new() })))
     }
 }
 

@@ -1,14 +1,14 @@
-//! One conversation's place in a write transaction: what is there, and the commit that replaces it.
+//! One conversation's place in a transaction: what is there, and the commit that replaces it.
 
 use super::{Store, not_found};
-use crate::backend::Write;
+use crate::backend::{Read, Write};
 use crate::codec::rows::TombstoneRow;
 use crate::history::Legacy;
 use crate::tables::{AnyDraft, Cache, Changes, Draft, Slot, head, partitions, tombstones};
 use crate::{Error, Exchange, NodeContent, Partition, RecordV1, Result, Side};
 
 pub(super) struct Place<'t> {
-    pub(super) tx: &'t dyn Write,
+    pub(super) tx: &'t dyn Read,
     pub(super) partition: &'t Partition,
     pub(super) id: &'t str,
     pub(super) slot: Slot,
@@ -28,21 +28,6 @@ pub(super) struct Commit {
 }
 
 impl Store {
-    /// Runs `job` on a conversation's place in one transaction, and commits what it returns.
-    pub(super) fn at<T>(
-        &self,
-        partition: &Partition,
-        id: &str,
-        mut job: impl FnMut(&Place<'_>) -> Result<(Commit, T)>,
-    ) -> Result<T> {
-        self.writing(|tx| {
-            let place = self.place(tx, partition, id)?;
-            let (commit, result) = job(&place)?;
-            place.apply(&commit)?;
-            Ok(result)
-        })
-    }
-
     /// Locks the partition, and looks at what it has under `id`.
     pub(super) fn place<'t>(
         &'t self,
@@ -127,19 +112,19 @@ impl<'t> Place<'t> {
         Ok((Commit { original, ..self.commit(draft)? }, result))
     }
 
-    pub(super) fn apply(&self, Commit { conversation, original }: &Commit) -> Result<()> {
+    pub(super) fn apply(&self, tx: &dyn Write, Commit { conversation, original }: &Commit) -> Result<()> {
         // The original goes first, so that the values which it takes over are never freed.
-        original.iter().try_for_each(|changes| changes.apply(self.tx))?;
-        conversation.iter().try_for_each(|changes| self.write(changes))
+        original.iter().try_for_each(|changes| changes.apply(tx))?;
+        conversation.iter().try_for_each(|changes| self.write(tx, changes))
     }
 
     /// Writes the conversation's own rows.
-    pub(super) fn write(&self, changes: &Changes) -> Result<()> {
-        changes.apply(self.tx)?;
+    pub(super) fn write(&self, tx: &dyn Write, changes: &Changes) -> Result<()> {
+        changes.apply(tx)?;
         if self.head.is_none() {
-            partitions::add(self.tx, self.partition, self.slot.partition, 1)?;
+            partitions::add(tx, self.partition, self.slot.partition, 1)?;
             if self.tombstone.is_some() {
-                tombstones::remove(self.tx, self.slot)?;
+                tombstones::remove(tx, self.slot)?;
             }
         }
         Ok(())

@@ -56,7 +56,7 @@ impl Store {
                     let is_idle = now.is_none_or(|now| {
                         (now.updated_at.micros(), now.nodes) == (entry.updated_at.micros(), entry.nodes)
                     });
-                    if is_idle && place.delete()? {
+                    if is_idle && place.delete(tx)? {
                         deleted.push((partition.clone(), entry.clone()));
                     }
                 }

@@ -148,3 +148,24 @@ fn threads_that_append_to_one_conversation_lose_nothing() {
         assert_eq!(store.turns(&ada(), "c", None).unwrap().elements().count(), 320);
     });
 }
+
+#[test]
+fn threads_that_share_a_store_lose_nothing_in_their_own_conversations_or_a_common_one() {
+    on_both(|site| {
+        let store = site.open();
+        store.create(&ada(), "common", "Tides").unwrap();
+        let write = |own: String| {
+            store.create(&ada(), &own, "Knots").unwrap();
+            for n in 0..40 {
+                let new = exchange(&format!("{own}-{n}"));
+                store.append(&ada(), &own, &new).unwrap();
+                store.append(&ada(), "common", &new).unwrap();
+            }
+            assert_eq!(store.turns(&ada(), &own, None).unwrap().elements().count(), 80);
+        };
+        std::thread::scope(|scope| {
+            (0..8).for_each(|thread| _ = scope.spawn(move || write(format!("c{thread}"))))
+        });
+        assert_eq!(site.open().turns(&ada(), "common", None).unwrap().elements().count(), 640);
+    });
+}

@@ -17,6 +17,8 @@ const MOST_JOBS: usize = 128;
 
 #[derive(Default)]
 pub(super) struct Writers {
+    /// Each thread holds a clone from when it joins the line until it has its answer.
+    present: Arc<()>,
     waiting: AtomicUsize,
     open: Mutex<Option<Group>>,
 }
@@ -50,6 +52,10 @@ impl Writers {
         self.waiting.load(Ordering::SeqCst)
     }
 
+    pub(super) fn is_busy(&self) -> bool {
+        Arc::strong_count(&self.present) > 1
+    }
+
     /// Runs `work` with no transaction open.
     pub(super) fn exclude<T>(&self, work: impl FnOnce() -> T) -> T {
         let mut open = lock(&self.open);
@@ -64,7 +70,7 @@ impl Writers {
         begin: impl Fn() -> Result<Transaction>,
         job: &mut dyn FnMut(&dyn Write) -> Result<()>,
     ) -> Result<()> {
-        let mut retries = super::RETRIES;
+        let (_present, mut retries) = (Arc::clone(&self.present), super::RETRIES);
         loop {
             match self.take_turn(&begin, job) {
                 Ok(Some(result)) => return result,

@@ -122,6 +122,10 @@ impl Backend for FileStore {
         shared.writers.write(|| Transaction::begin(shared.handle(true, self.create)?), job)
     }
 
+    fn is_busy(&self) -> bool {
+        self.shared().is_ok_and(|shared| shared.writers.is_busy())
+    }
+
     fn compact(&self) -> Result<Compaction> {
         let shared = self.shared()?;
         shared.writers.exclude(|| {

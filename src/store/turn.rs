@@ -1,0 +1,158 @@
+//! Runs a job on one conversation, and commits what it returns.
+//!
+//! A file has one writer at a time. A thread that would only wait for it works on the latest commit meanwhile,
+//! and in its turn writes the rows that it has made, unless the conversation has changed since.
+
+use std::hash::BuildHasher;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use super::Store;
+use super::place::{Commit, Place};
+use crate::backend::Read;
+use crate::tables::{Slot, head, partitions};
+use crate::{Partition, Result};
+
+/// How many threads are writing each conversation. Two that share a counter only lose their head start.
+pub(super) struct Writing([AtomicU32; 1024]);
+
+struct Counted<'a>(&'a AtomicU32);
+
+impl Writing {
+    pub(super) fn new() -> Self {
+        Self([const { AtomicU32::new(0) }; _])
+    }
+
+    /// Counts this thread in, and says whether it is the only one.
+    fn enter(&self, partition: &Partition, id: &str) -> (Counted<'_>, bool) {
+        let hash = foldhash::fast::FixedState::default().hash_one((partition, id));
+        let counter = &self.0[hash as usize % self.0.len()];
+        (Counted(counter), counter.fetch_add(1, Ordering::Relaxed) == 0)
+    }
+}
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+/// What a job returned before its turn, and the state that it saw.
+struct Ahead<T> {
+    slot: Slot,
+    head: Option<Vec<u8>>,
+    commit: Commit,
+    result: T,
+}
+
+impl<T> Ahead<T> {
+    /// A head vouches for all of its conversation's rows, but not for those of a kept original.
+    fn fits(&self, place: &Place<'_>) -> bool {
+        self.slot == place.slot && self.head == place.head && self.commit.original.is_none()
+    }
+}
+
+impl Store {
+    /// `job` may run more than once, and only its last run counts.
+    pub(super) fn at<T>(
+        &self,
+        partition: &Partition,
+        id: &str,
+        mut job: impl FnMut(&Place<'_>) -> Result<(Commit, T)>,
+    ) -> Result<T> {
+        let ((_counted, is_alone), mut ahead) = (self.0.writing.enter(partition, id), None);
+        if is_alone && self.0.backend.is_busy() {
+            // An error counts only if the job meets it again in its turn.
+            ahead = self.reading(|tx| self.ahead(tx, partition, id, &mut job)).unwrap_or_default();
+        }
+        self.writing(|tx| {
+            let place = self.place(tx, partition, id)?;
+            let (commit, result) = match ahead.take().filter(|ahead| ahead.fits(&place)) {
+                Some(ahead) => (ahead.commit, ahead.result),
+                None => job(&place)?,
+            };
+            place.apply(tx, &commit)?;
+            Ok(result)
+        })
+    }
+
+    /// None if the conversation has no head, which alone can vouch for what the job saw.
+    fn ahead<T>(
+        &self,
+        tx: &dyn Read,
+        partition: &Partition,
+        id: &str,
+        job: impl FnOnce(&Place<'_>) -> Result<(Commit, T)>,
+    ) -> Result<Option<Ahead<T>>> {
+        let (slot, cache) = (Slot::new(partitions::home(tx, partition)?, id), &self.0.cache);
+        let head = head::row(tx, slot)?;
+        if head.is_none() {
+            return Ok(None);
+        }
+        let place =
+            Place { tx, partition, id, slot, head, tombstone: None, cache: Some(cache), legacy: None };
+        let (commit, result) = job(&place)?;
+        Ok(Some(Ahead { slot, head: place.head, commit, result }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+
+    use super::*;
+    use crate::model::edit;
+    use crate::{Error, Message, NewExchange};
+
+    fn ada() -> Partition {
+        Partition::new("chat", "ada")
+    }
+
+    fn saying(text: &str) -> NewExchange {
+        NewExchange { input: Some(Message::user(text)), ..NewExchange::default() }
+    }
+
+    /// Appends behind a writer that stays until the job has run, and does `meanwhile` before the job's turn.
+    /// Gives how often the job ran, and the transcript.
+    fn append_behind_a_writer(meanwhile: impl Fn(&Store)) -> Result<(usize, Vec<Message>)> {
+        let directory = tempfile::tempdir().unwrap();
+        let store = Store::open(directory.path().join("store"))?;
+        store.create(&ada(), "c", "Tides")?;
+        store.append(&ada(), "c", &saying("first"))?;
+        let (step, mut runs) = (Barrier::new(2), 0);
+        std::thread::scope(|scope| {
+            scope.spawn(|| store.writing(|_| Ok([step.wait(), step.wait()])));
+            step.wait();
+            store.at(&ada(), "c", |place| {
+                runs += 1;
+                let made = place.edit(place.require()?, |draft| edit::append(draft, &saying("last")));
+                if runs == 1 {
+                    step.wait();
+                    meanwhile(&store);
+                }
+                made
+            })
+        })?;
+        assert!(store.verify()?.damage.is_empty());
+        Ok((runs, store.transcript(&ada(), "c")?))
+    }
+
+    #[test]
+    fn work_done_while_waiting_is_not_repeated() {
+        let (runs, shown) =
+            append_behind_a_writer(|store| store.create(&ada(), "d", "Knots").unwrap()).unwrap();
+        assert_eq!((runs, shown), (1, ["first", "last"].map(Message::user).into()));
+    }
+
+    #[test]
+    fn work_done_on_an_overtaken_state_is_done_again() {
+        let overtake = |store: &Store| _ = store.append(&ada(), "c", &saying("between")).unwrap();
+        let (runs, shown) = append_behind_a_writer(overtake).unwrap();
+        assert_eq!((runs, shown), (2, ["first", "between", "last"].map(Message::user).into()));
+    }
+
+    #[test]
+    fn work_done_before_a_deletion_does_not_undo_it() {
+        let outcome = append_behind_a_writer(|store| _ = store.delete(&ada(), "c").unwrap());
+        assert!(matches!(outcome, Err(Error::ConversationNotFound { .. })), "{outcome:?}");
+    }
+}

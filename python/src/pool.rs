@@ -105,7 +105,9 @@ impl Pool {
         let mut state = lock(&self.0.state);
         if state.threads <= state.busy + state.queue.len() && state.threads < MOST_THREADS {
             let shared = Arc::clone(&self.0);
-            std::thread::Builder::new().name("turntree".to_owned()).spawn(move || shared.serve())?;
+            // The thread stays known to Python, which would otherwise set it up anew for each announcement.
+            let serve = move || Python::try_attach(|py| py.detach(|| shared.serve()));
+            std::thread::Builder::new().name("turntree".to_owned()).spawn(serve)?;
             state.threads += 1;
         }
         let earlier = state.last_writes.get(&place);

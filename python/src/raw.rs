@@ -19,6 +19,15 @@ impl<'py> Item<'_, 'py> {
         self.0.as_ptr() == other.as_ptr()
     }
 
+    /// Where a key most likely keeps its hash, which iterating over its dict reads. None for one that so many
+    /// dicts share that the processor has it at hand. It serves only as a hint for [`prefetch`].
+    #[inline]
+    pub fn rare_hash_address(&self) -> Option<usize> {
+        // SAFETY: the item is live.
+        let is_rare = unsafe { ffi::Py_REFCNT(self.0.as_ptr()) } < 64;
+        is_rare.then(|| self.0.as_ptr().addr() + 3 * size_of::<usize>())
+    }
+
     /// Takes a reference of one's own. Do so before running any Python code, which could free the item.
     #[inline]
     pub fn own(self) -> Bound<'py, PyAny> {

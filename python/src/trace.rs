@@ -85,6 +85,7 @@ impl<'py> Walk<'py> {
             if let Some(dict) = dict {
                 hint(raw::entries_address(&dict), 48 + 16 * dict.len());
                 raw::all_in_dict(&dict, |key, value| {
+                    key.rare_hash_address().inspect(|&address| hint(address, 8));
                     [key.own(), value.own()].into_iter().for_each(|item| note(item, false));
                     true
                 });

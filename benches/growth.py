@@ -169,7 +169,7 @@ def plot(times: Curves, sizes: Curves, sent: Curves) -> None:
         panel.yaxis.set_major_formatter("{x:g}")
         panel.spines[["top", "right"]].set_visible(False)
     figure.legend(
-        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False
+        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
     )
     panels[2].legend(frameon=False)
     figure.savefig(Path(__file__).parents[1] / "docs/growth.svg", metadata={"Date": None})

@@ -40,14 +40,17 @@ impl Drop for Counted<'_> {
 struct Ahead<T> {
     slot: Slot,
     head: Option<Vec<u8>>,
+    original: Option<Vec<u8>>,
     commit: Commit,
     result: T,
 }
 
 impl<T> Ahead<T> {
-    /// A head vouches for all of its conversation's rows, but not for those of a kept original.
-    fn fits(&self, place: &Place<'_>) -> bool {
-        self.slot == place.slot && self.head == place.head && self.commit.original.is_none()
+    /// The heads of the conversation and of its kept original vouch for all that a job can read.
+    fn fits(&self, place: &Place<'_>) -> Result<bool> {
+        Ok(self.slot == place.slot
+            && self.head == place.head
+            && self.original == head::row(place.tx, place.slot.original())?)
     }
 }
 
@@ -66,9 +69,9 @@ impl Store {
         }
         self.writing(|tx| {
             let place = self.place(tx, partition, id)?;
-            let (commit, result) = match ahead.take().filter(|ahead| ahead.fits(&place)) {
-                Some(ahead) => (ahead.commit, ahead.result),
-                None => job(&place)?,
+            let (commit, result) = match ahead.take() {
+                Some(ahead) if ahead.fits(&place)? => (ahead.commit, ahead.result),
+                _ => job(&place)?,
             };
             place.apply(tx, &commit)?;
             Ok(result)
@@ -91,7 +94,7 @@ impl Store {
         let place =
             Place { tx, partition, id, slot, head, tombstone: None, cache: Some(cache), legacy: None };
         let (commit, result) = job(&place)?;
-        Ok(Some(Ahead { slot, head: place.head, commit, result }))
+        Ok(Some(Ahead { slot, head: place.head, original: head::row(tx, slot.original())?, commit, result }))
     }
 }
 
@@ -148,6 +151,18 @@ mod tests {
         let overtake = |store: &Store| _ = store.append(&ada(), "c", &saying("between")).unwrap();
         let (runs, shown) = append_behind_a_writer(overtake).unwrap();
         assert_eq!((runs, shown), (2, ["first", "between", "last"].map(Message::user).into()));
+    }
+
+    #[test]
+    fn work_done_before_an_original_was_kept_is_done_again() {
+        let keep = |store: &Store| {
+            let original = store.get(&ada(), "c").unwrap().unwrap().downgrade().unwrap().record;
+            let commit = |place: &Place<'_>| {
+                Ok((Commit { conversation: None, original: Some(place.keep(Some(&original))?) }, ()))
+            };
+            store.at(&ada(), "c", commit).unwrap();
+        };
+        assert_eq!(append_behind_a_writer(keep).unwrap().0, 2);
     }
 
     #[test]

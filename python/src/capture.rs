@@ -122,12 +122,8 @@ impl Capture {
         let Some((outline, nodes)) = split(object)? else { return Self::new(object, |_| None) };
         let mut walk = Walk::default();
         let seen = nodes.iter().zip(record.nodes().map(NodeRef::to_node)).map(|((key, value), node)| {
-            Ok(Arc::new(Seen {
-                key: key.cast_into()?.unbind(),
-                trace: walk.trace(&value),
-                node,
-                json_bytes: 0,
-            }))
+            let json_bytes = node.content.json_bytes();
+            Ok(Arc::new(Seen { key: key.cast_into()?.unbind(), trace: walk.trace(&value), node, json_bytes }))
         });
         let outline = Parts::from_json(&outline).or_raise(object.py())?;
         let traced = Traced { outline, nodes: seen.collect::<PyResult<_>>()?, bytes: 0 };

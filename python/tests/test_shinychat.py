@@ -241,3 +241,19 @@ async def test_a_time_that_python_cannot_read_spoils_no_list(path, time):
     [meta] = await TurntreeStore(path).list(PARTITION)
     assert meta.created_at.year == (int(time[:4]) or 1)
     assert (await TurntreeStore(path).get(PARTITION, "c_1")).created_at == meta.created_at
+
+
+async def test_restored_records_count_towards_the_memory_that_is_kept(path):
+    store = TurntreeStore(path)
+
+    async def restore_and_reply(id):
+        await store.put(PARTITION, v1("a tide " * 1_000_000, "unchanged above here", id=id))
+        record = await store.get(PARTITION, id)
+        await store.put(PARTITION, say(record, "more"))
+        return questions(record)[0]
+
+    first, unshared = await restore_and_reply("first"), "".join(["not", "kept"])
+    assert sys.getrefcount(first) > sys.getrefcount(unshared)
+    for number in range(3):
+        await restore_and_reply(f"c_{number}")
+    assert sys.getrefcount(first) == sys.getrefcount(unshared)

@@ -145,6 +145,11 @@ impl<C: NodeContent> Content<C> {
         Self(Arc::new((content, summary.into())))
     }
 
+    /// Its size as JSON.
+    pub fn json_bytes(&self) -> usize {
+        self.summary().json_bytes
+    }
+
     /// The size of the JSON, or 0 if finding that out would take writing it.
     pub(crate) fn known_json_bytes(&self) -> usize {
         self.0.1.get().map_or(0, |summary| summary.json_bytes)

@@ -169,7 +169,7 @@ impl<C: NodeContent> Record<C> {
 
     /// The size of its nodes' content as JSON.
     pub(crate) fn json_bytes(&self) -> usize {
-        self.contents.iter().map(|content| content.summary().json_bytes).sum()
+        self.contents.iter().map(Content::json_bytes).sum()
     }
 
     pub(crate) fn at(&self, ix: Ix) -> NodeRef<'_, C> {

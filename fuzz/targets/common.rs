@@ -16,7 +16,7 @@ pub fn check(record: &AnyRecord) {
 
 fn check_upgrade(old: &RecordV1) {
     let new = old.upgrade().record;
-    assert_eq!(new.to_parts().into_record().unwrap(), new);
+    assert_eq!(new.to_parts().to_record().unwrap(), new);
     for node in new.nodes().skip(1) {
         if let Ok(turns) = new.turns(Some(node.id())) {
             assert_eq!(turns, old.turns(Some(node.id())).unwrap());
@@ -28,7 +28,7 @@ fn check_upgrade(old: &RecordV1) {
 fn check_downgrade(new: &Record) {
     new.nodes().for_each(|node| _ = (new.state(Some(node.id())), new.versions(node.id())));
     let old = new.downgrade().unwrap().record;
-    assert_eq!(old.to_parts().into_record().unwrap(), old);
+    assert_eq!(old.to_parts().to_record().unwrap(), old);
     if let Ok(turns) = new.turns(None) {
         assert!(old.turns(None).unwrap().equivalent(&turns));
     }

@@ -66,16 +66,6 @@ impl Capture {
         }
     }
 
-    /// The conversation's id.
-    #[getter]
-    pub fn id(&self) -> &str {
-        match &self.form {
-            Form::V1(traced) => &traced.outline.header.id,
-            Form::V2(traced) => &traced.outline.header.id,
-            Form::Whole(record) => &record.header().id,
-        }
-    }
-
     /// Whether `earlier` was read from the store or has been saved to it, and this says nothing else.
     fn repeats(&self, earlier: &Self) -> bool {
         earlier.stored.load(Ordering::Acquire)
@@ -128,6 +118,15 @@ impl Capture {
         let outline = Parts::from_json(&outline).or_raise(object.py())?;
         let traced = Traced { outline, nodes: seen.collect::<PyResult<_>>()?, bytes: 0 };
         Ok(Self { form: Form::V1(traced), stored: true.into() })
+    }
+
+    /// The conversation's id.
+    pub fn id(&self) -> &str {
+        match &self.form {
+            Form::V1(traced) => &traced.outline.header.id,
+            Form::V2(traced) => &traced.outline.header.id,
+            Form::Whole(record) => &record.header().id,
+        }
     }
 
     /// Checks the tree, and lends the record to `save`. It needs no GIL.

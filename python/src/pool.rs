@@ -48,6 +48,12 @@ struct State {
     last_writes: HashMap<Place, HashMap<String, Ended>>,
 }
 
+impl State {
+    fn unfinished(&self) -> usize {
+        self.busy + self.queue.len()
+    }
+}
+
 #[derive(Default)]
 struct Shared {
     state: Mutex<State>,
@@ -87,7 +93,7 @@ impl Pool {
     /// Wait for the calls that have been submitted.
     fn drain(&self, py: Python<'_>) {
         py.detach(|| {
-            while Some(lock(&self.0.state)).is_some_and(|state| state.busy + state.queue.len() > 0) {
+            while lock(&self.0.state).unfinished() > 0 {
                 std::thread::sleep(Duration::from_millis(1));
             }
         });
@@ -103,7 +109,7 @@ impl Pool {
         run: impl FnOnce() -> Box<dyn FnOnce()> + Send + 'static,
     ) -> std::io::Result<()> {
         let mut state = lock(&self.0.state);
-        if state.threads <= state.busy + state.queue.len() && state.threads < MOST_THREADS {
+        if state.threads <= state.unfinished() && state.threads < MOST_THREADS {
             let shared = Arc::clone(&self.0);
             // The thread stays known to Python, which would otherwise set it up anew for each announcement.
             let serve = move || Python::try_attach(|py| py.detach(|| shared.serve()));

@@ -1,13 +1,14 @@
 //! The latest capture of each conversation that was saved lately, within a budget of memory.
 
 use std::collections::BTreeMap;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex};
 
 use foldhash::HashMap;
 use pyo3::prelude::*;
 use turntree::Partition;
 
 use crate::capture::Capture;
+use crate::pool::lock;
 
 const BUDGET_BYTES: usize = 128 << 20;
 /// One capture may exceed the budget, on its own: a very long conversation gains the most from being kept.
@@ -35,14 +36,14 @@ struct Entry {
 
 pub fn get(py: Python<'_>, partition: &Partition, id: &str) -> Option<Py<Capture>> {
     let key = (partition.clone(), id.to_owned());
-    lock().by_key.get(&key).map(|entry| entry.capture.clone_ref(py))
+    lock(&CAPTURES).by_key.get(&key).map(|entry| entry.capture.clone_ref(py))
 }
 
 pub fn keep(partition: &Partition, capture: &Bound<'_, Capture>) {
     let key = (partition.clone(), capture.get().id().to_owned());
     // Declared before the lock, so dropped after it: freeing an object can run Python code.
     let mut dropped = Vec::new();
-    let mut captures = lock();
+    let mut captures = lock(&CAPTURES);
     dropped.push(captures.remove(&key));
     let Some(bytes) = capture.get().reusable_bytes().filter(|&bytes| bytes <= LARGEST_BYTES) else { return };
     while captures.bytes + bytes > BUDGET_BYTES
@@ -58,15 +59,11 @@ pub fn keep(partition: &Partition, capture: &Bound<'_, Capture>) {
 }
 
 pub fn forget(_attached: Python<'_>, partition: &Partition, id: &str) {
-    let _dropped = lock().remove(&(partition.clone(), id.to_owned()));
+    let _dropped = lock(&CAPTURES).remove(&(partition.clone(), id.to_owned()));
 }
 
 pub fn clear(_attached: Python<'_>) {
-    let _dropped = std::mem::take(&mut *lock());
-}
-
-fn lock() -> MutexGuard<'static, Captures> {
-    CAPTURES.lock().unwrap_or_else(PoisonError::into_inner)
+    let _dropped = std::mem::take(&mut *lock(&CAPTURES));
 }
 
 impl Captures {

@@ -1,12 +1,13 @@
 //! `turntree.Reporter`.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString};
 use turntree::Message;
 
 use crate::errors::{detached, exception};
+use crate::pool::lock;
 use crate::{decode, encode};
 
 /// Turns the messages that are displayed into small reports for `Store.apply_report`.
@@ -22,7 +23,7 @@ impl Reporter {
         py: Python<'_>,
         work: impl FnOnce(&mut turntree::Reporter) -> turntree::Result<T> + Send,
     ) -> PyResult<T> {
-        detached(py, || work(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner)))
+        detached(py, || work(&mut lock(&self.0)))
     }
 }
 
@@ -58,7 +59,7 @@ impl Reporter {
     /// Forget what the store was thought to have. Call it after a `ResyncError`, and report again.
     fn resync(&self, py: Python<'_>) -> PyResult<()> {
         self.with(py, |reporter| {
-            let _: () = reporter.resync();
+            reporter.resync();
             Ok(())
         })
     }

@@ -138,7 +138,7 @@ fn apply(nodes: &mut impl Edit<Exchange>, key: &str, changes: Vec<(Ix, Option<St
     nodes.prefetch(&changes.iter().map(|&(ix, _)| ix).collect::<Vec<_>>())?;
     changes.into_iter().try_for_each(|(ix, entry)| {
         nodes.change(ix, |exchange| {
-            let _: () = exchange.set_entry(key, entry);
+            exchange.set_entry(key, entry);
             Ok(())
         })
     })

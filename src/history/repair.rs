@@ -26,7 +26,7 @@ pub(super) fn parts<C: NodeContent>(mut parts: Parts<C>, mut repairs: Vec<String
     mend_parents(&mut parts.nodes, &mut repairs);
     mend_children(&mut parts.nodes, &mut repairs);
     let lost_leaf = parts.leaf.take_if(|leaf| parts.nodes.iter().all(|node| node.id != *leaf));
-    let mut record = parts.into_record()?;
+    let mut record = parts.to_record()?;
     if let Some(lost) = lost_leaf {
         let last_root = record.tree().roots().last().copied();
         if let Some(leaf) = last_root.map(|root| query::subtree_leaf(&record, root)).transpose()? {

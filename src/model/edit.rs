@@ -95,7 +95,7 @@ pub(crate) fn open(
     };
     if nodes.tree().parent(parent).is_none() && nodes.content(parent)?.status == Status::Pending {
         nodes.change(parent, |root| {
-            let _: () = root.status = Status::Ok;
+            root.status = Status::Ok;
             Ok(())
         })?;
     }
@@ -244,7 +244,7 @@ pub(crate) fn settle(nodes: &mut impl Edit<Exchange>, ix: Ix) -> Result<()> {
     }
     if matches!(exchange.checkpoint, Some(Checkpoint::Candidate) | None) {
         nodes.change(ix, |exchange| {
-            let _: () = exchange.checkpoint = Some(Checkpoint::Valid);
+            exchange.checkpoint = Some(Checkpoint::Valid);
             Ok(())
         })?;
         let count = &mut nodes.header_mut().response_count;

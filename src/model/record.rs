@@ -65,11 +65,7 @@ impl<C: NodeContent> Parts<C> {
     }
 
     /// Checks that the nodes form a tree, and names the node where they do not.
-    pub fn into_record(self) -> Result<Record<C>> {
-        self.to_record()
-    }
-
-    pub(crate) fn to_record(&self) -> Result<Record<C>> {
+    pub fn to_record(&self) -> Result<Record<C>> {
         Record::from_nodes(self.header.clone(), &self.nodes.iter().collect::<Vec<_>>(), self.leaf.as_deref())
     }
 }
@@ -77,7 +73,7 @@ impl<C: NodeContent> Parts<C> {
 impl<C: NodeContent> Record<C> {
     /// Reads and checks a record of this schema.
     pub fn from_json(json: &Json) -> Result<Self> {
-        Parts::from_json(json)?.into_record()
+        Parts::from_json(json)?.to_record()
     }
 
     /// Puts a record together from nodes that stay with the caller, and checks that they form a tree.

@@ -208,5 +208,5 @@ pub(crate) fn lift_root(record: &Record) -> Result<Record> {
         selected_child: old,
         content,
     });
-    parts.into_record()
+    parts.to_record()
 }

@@ -53,7 +53,7 @@ impl Store {
             let keys: Vec<_> = homes.iter().map(|&(home, _)| Slot::new(home, id).about()).collect();
             let mut holders = Vec::new();
             tx.get(Table::Tree, &keys, &mut |at, _| {
-                let _: () = holders.push(homes[at].1.clone());
+                holders.push(homes[at].1.clone());
                 Ok(())
             })?;
             Ok(holders)

@@ -98,7 +98,7 @@ impl Audit {
             let is_as_saved = Content::from(C::clone(&node)).summary() == draft.summary(ix);
             ensure(is_as_saved, || format!("node {:?} does not match its digest", node.id()))?;
         }
-        record.to_parts().into_record().map(drop).map_err(|error| Error::corrupt(error.to_string()))
+        record.to_parts().to_record().map(drop).map_err(|error| Error::corrupt(error.to_string()))
     }
 
     fn strays(&mut self, tx: &dyn Read, home: PartitionKey) -> Result<()> {

@@ -10,7 +10,7 @@ pub(crate) fn forge(rows: &Changes, edits: &[u8]) -> Changes {
     let (slot, mut all) = (rows.slot, Vec::<(Table, Key, Vec<u8>)>::new());
     let shared: Vec<Key> = rows.acquired.iter().map(|(address, _)| slot.partition.shared(*address)).collect();
     let mut add = |table, key: &[u8], row: &[u8]| {
-        let _: () = all.push((table, Key::from_slice(key), row[..row.len() - 4].to_vec()));
+        all.push((table, Key::from_slice(key), row[..row.len() - 4].to_vec()));
         Ok(())
     };
     _ = rows.get(Table::Shared, &shared, &mut |at, row| add(Table::Shared, &shared[at], row));

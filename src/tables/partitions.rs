@@ -106,7 +106,7 @@ pub(crate) fn is_awaited(tx: &dyn Read, partition: &Partition) -> Result<bool> {
 pub(crate) fn keys(tx: &dyn Read, table: Table, home: PartitionKey) -> Result<Vec<Key>> {
     let mut keys = Vec::new();
     tx.scan(table, &home.0, &mut |key, _| {
-        let _: () = keys.push(Key::from_slice(key));
+        keys.push(Key::from_slice(key));
         Ok(())
     })?;
     Ok(keys)
@@ -125,7 +125,7 @@ pub(crate) fn hand_over(tx: &dyn Write, from: PartitionKey, partition: &Partitio
             let counts = shared::counts(tx, if table == Table::Counts { &new_keys } else { &[] })?;
             let mut rows = Vec::new();
             tx.get(table, old_keys, &mut |at, bytes| {
-                let _: () = rows.push((at, bytes.to_vec()));
+                rows.push((at, bytes.to_vec()));
                 Ok(())
             })?;
             for (at, bytes) in rows {

@@ -115,7 +115,7 @@ fn stale_v1_writers_lose_nothing() {
         if script.pick(4) == 0 {
             let replies: Vec<_> = record.nodes().skip(1).step_by(2).map(|node| node.id().clone()).collect();
             let leaf = replies.get(script.pick(replies.len() + 1)).cloned();
-            *record = turntree::Parts { leaf, ..record.to_parts() }.into_record().unwrap();
+            *record = turntree::Parts { leaf, ..record.to_parts() }.to_record().unwrap();
         }
         say(record, &format!("question {}", script.0.len()));
     };

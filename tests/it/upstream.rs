@@ -94,7 +94,7 @@ fn checkpoint_validity() {
         let parts =
             Parts { nodes: root.into_iter().chain([node]).collect(), leaf: None, ..v2("c", &[]).to_parts() };
         assert_eq!(
-            parts.into_record().unwrap().node("it").unwrap().checkpoint().as_str(),
+            parts.to_record().unwrap().node("it").unwrap().checkpoint().as_str(),
             case["expected"],
             "{case}"
         );

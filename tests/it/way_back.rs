@@ -32,7 +32,7 @@ fn branch(record: &RecordV1, end: Option<&str>) -> (Json, Vec<String>) {
 #[test]
 fn what_shinychat_0_7_wrote_comes_back_exactly() {
     let mut record = v1("c", &["a", "b"]);
-    record = turntree::Parts { leaf: Some("n_0002".into()), ..record.to_parts() }.into_record().unwrap();
+    record = turntree::Parts { leaf: Some("n_0002".into()), ..record.to_parts() }.to_record().unwrap();
     say(&mut record, "edited");
     let back = record.upgrade().record.downgrade().unwrap();
     assert_eq!((value(&back.record.to_json()), back.dropped), (value(&record.to_json()), vec![]));

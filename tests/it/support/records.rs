@@ -75,7 +75,7 @@ pub fn say(record: &mut RecordV1, text: &str) {
         parts.leaf = Some(id.into());
     }
     parts.header.response_count += 1;
-    *record = parts.into_record().unwrap();
+    *record = parts.to_record().unwrap();
 }
 
 /// An assistant's message with a widget that needs this dependency.

@@ -65,7 +65,11 @@ pub enum Error {
     #[error("the report refers to {what} that is not stored; call the reporter's resync, and report again")]
     Resync { what: &'static str },
 
-    /// The caller's progress function asked to stop. What was done until then stays done.
+    /// A wait lasted the store's whole timeout.
+    #[error("gave up after {timeout:?} of waiting for {waiting_for}; try again, or raise the timeout")]
+    TimedOut { waiting_for: &'static str, timeout: std::time::Duration },
+
+    /// The caller asked to stop. What was done until then stays done.
     #[error("interrupted")]
     Interrupted,
 
@@ -84,6 +88,11 @@ pub enum Error {
     /// A later turntree wrote the store.
     #[error("the store has format {found}, and this turntree reads format {supported}; upgrade turntree")]
     NewerFormat { found: u32, supported: u32 },
+
+    /// How a backend refuses a write until the store is migrated. The store migrates it, so no caller sees this.
+    #[doc(hidden)]
+    #[error("the store has format {found}, and must be migrated before it is written")]
+    OlderFormat { found: u32 },
 
     /// Stored bytes failed a check.
     #[error(

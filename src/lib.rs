@@ -42,6 +42,7 @@ mod codec;
 mod describe;
 mod error;
 mod fold;
+mod format_1;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
@@ -54,6 +55,7 @@ mod report;
 mod store;
 mod tables;
 mod upgrade;
+mod wait;
 
 pub use backend::Compaction;
 #[cfg(feature = "faults")]
@@ -75,3 +77,4 @@ pub use store::{
 };
 pub use tables::usage::Usage;
 pub use upgrade::{Downgrade, Upgrade};
+pub use wait::{StopCheck, interruptible};

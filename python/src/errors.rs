@@ -27,6 +27,7 @@ fn raise(py: Python<'_>, error: &Error) -> PyErr {
         Error::Closed => "ClosedError",
         Error::Io { .. }
         | Error::Database { .. }
+        | Error::TimedOut { .. }
         | Error::StoreNotFound { .. }
         | Error::NotAStore { .. }
         | Error::NewerFormat { .. } => "StorageError",

@@ -9,6 +9,7 @@ mod postgres;
 
 use std::borrow::Cow;
 use std::path::Path;
+use std::time::Duration;
 
 #[cfg(feature = "faults")]
 pub use self::file::faults;
@@ -22,7 +23,7 @@ pub(crate) const FORMAT: u32 = 1;
 pub(crate) const PARTITION_LEN: usize = 16;
 
 /// A row's key. All keys of one table have the same length.
-pub(crate) type Key = smallvec::SmallVec<[u8; 40]>;
+pub(crate) type Key = smallvec::SmallVec<[u8; 48]>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Table {
@@ -46,6 +47,18 @@ pub(crate) enum Table {
 
 impl Table {
     pub(crate) const ALL: [Self; 8] = [
+        Self::Partitions,
+        Self::Conversations,
+        Self::Originals,
+        Self::Tree,
+        Self::Exchanges,
+        Self::Shared,
+        Self::Counts,
+        Self::Tombstones,
+    ];
+
+    /// The tables of a store of format 1.
+    pub(crate) const FORMAT_1: [Self; 8] = [
         Self::Partitions,
         Self::Conversations,
         Self::Originals,
@@ -90,9 +103,57 @@ pub(crate) trait Read {
     /// Visits those of `keys` that exist, in the order asked.
     fn get(&self, table: Table, keys: &[Key], found: Found<'_>) -> Result<()>;
 
-    /// Visits the rows whose keys start with `prefix`, in key order. The prefix is empty, for the whole
-    /// table, or starts with a whole partition.
-    fn scan(&self, table: Table, prefix: &[u8], visit: Visit<'_>) -> Result<()>;
+    /// Visits the rows within `bounds`, in key order.
+    fn range(&self, table: Table, bounds: &Bounds, visit: Visit<'_>) -> Result<()>;
+
+    /// Visits the rows whose keys start with `prefix`, in key order.
+    fn scan(&self, table: Table, prefix: &[u8], visit: Visit<'_>) -> Result<()> {
+        self.range(table, &Bounds::prefix(table, prefix), visit)
+    }
+
+    /// The format of these tables.
+    fn format(&self) -> u32 {
+        FORMAT
+    }
+}
+
+/// The first `limit` rows from one whole key to another, both included.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Bounds {
+    pub(crate) first: Key,
+    pub(crate) last: Key,
+    pub(crate) limit: usize,
+}
+
+impl Bounds {
+    /// Every key that starts with `prefix`.
+    pub(crate) fn prefix(table: Table, prefix: &[u8]) -> Self {
+        let padded = |byte| {
+            let mut key = Key::from_slice(prefix);
+            key.resize(table.key_len(), byte);
+            key
+        };
+        Self { first: padded(0), last: padded(u8::MAX), limit: usize::MAX }
+    }
+
+    pub(crate) fn contains(&self, key: &[u8]) -> bool {
+        (self.first.as_slice()..=self.last.as_slice()).contains(&key)
+    }
+}
+
+/// How to open a backend.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Options {
+    /// Whether to create the store if there is none.
+    pub(crate) create: bool,
+    /// The longest that one call waits for anything.
+    pub(crate) timeout: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { create: true, timeout: Duration::from_secs(30) }
+    }
 }
 
 /// A transaction that reads its own writes.
@@ -127,6 +188,13 @@ pub(crate) trait Backend: Send + Sync {
     /// last run counts.
     fn write(&self, job: &mut dyn FnMut(&dyn Write) -> Result<()>) -> Result<()>;
 
+    /// Brings a store of an older format, whose `write` fails with `Error::OlderFormat`, to the current one,
+    /// wholly or not at all. `convert` reads the old tables and puts each new row once, never from within a
+    /// read's callback, and never reads a new row back. It does not run if another opener got there first.
+    fn migrate(&self, _convert: &mut dyn FnMut(&dyn Read, &dyn Write) -> Result<()>) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether a write that began now would wait for other threads, whatever they are writing.
     fn is_busy(&self) -> bool {
         false
@@ -145,8 +213,13 @@ pub(crate) trait Backend: Send + Sync {
     fn close(&self) -> Result<()>;
 }
 
-/// Opens the store at a path or a `postgresql://` URL. Without `create`, it must exist.
-pub(crate) fn open(location: &Path, create: bool) -> Result<Box<dyn Backend>> {
+#[cfg(test)]
+fn open(location: &Path, create: bool) -> Result<Box<dyn Backend>> {
+    open_with(location, Options { create, ..Options::default() })
+}
+
+/// Opens the store at a path or a `postgresql://` URL.
+pub(crate) fn open_with(location: &Path, Options { create, .. }: Options) -> Result<Box<dyn Backend>> {
     // Taken as a path, it would quietly become a local file with the password in its name.
     if let Some(other) = scheme(&location.to_string_lossy()).filter(|_| as_url(location).is_none()) {
         return Err(Error::operation(format!(

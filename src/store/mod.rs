@@ -23,6 +23,7 @@ mod verify;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use prune::Prune;
 pub use save::{Outcome, Saved};
@@ -35,7 +36,7 @@ pub use verify::{Damage, Verification};
 use crate::backend::{self, Backend, Read, Write};
 use crate::history::Legacy;
 use crate::tables::Cache;
-use crate::{Compaction, Error, Result};
+use crate::{Compaction, Error, Result, format_1};
 
 /// Conversations in a file or a PostgreSQL database.
 ///
@@ -56,7 +57,7 @@ struct Inner {
 #[must_use]
 pub struct OpenOptions {
     legacy_dir: Option<PathBuf>,
-    create: bool,
+    backend: backend::Options,
 }
 
 impl OpenOptions {
@@ -69,7 +70,14 @@ impl OpenOptions {
 
     /// Whether to create the store if there is none. The default is true.
     pub fn create(mut self, create: bool) -> Self {
-        self.create = create;
+        self.backend.create = create;
+        self
+    }
+
+    /// The longest that a call waits, for another writer or for the database, before it fails with
+    /// [`Error::TimedOut`]. The default is 30 seconds.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.backend.timeout = timeout;
         self
     }
 
@@ -77,7 +85,7 @@ impl OpenOptions {
     pub fn open(&self, location: impl AsRef<Path>) -> Result<Store> {
         let absolute = |path: &PathBuf| std::path::absolute(path).map_err(|error| Error::io(path, error));
         let legacy = self.legacy_dir.as_ref().map(absolute).transpose()?.map(Legacy::new);
-        let backend = backend::open(location.as_ref(), self.create)?;
+        let backend = backend::open_with(location.as_ref(), self.backend)?;
         Ok(Store(Arc::new(Inner { backend, legacy, cache: Cache::default(), writing: turn::Writing::new() })))
     }
 }
@@ -91,7 +99,7 @@ impl Store {
 
     /// The defaults, to change before opening.
     pub fn options() -> OpenOptions {
-        OpenOptions { legacy_dir: None, create: true }
+        OpenOptions { legacy_dir: None, backend: backend::Options::default() }
     }
 
     /// Returns free space to the file system. With sole access it rewrites the file, which leaves no
@@ -123,7 +131,13 @@ impl Store {
     /// Runs `job` in one synced transaction. It may run more than once, and only its last run counts.
     fn writing<T>(&self, mut job: impl FnMut(&dyn Write) -> Result<T>) -> Result<T> {
         let mut result = None;
-        self.0.backend.write(&mut |tx| job(tx).map(|value| result = Some(value)))?;
+        let mut write = || self.0.backend.write(&mut |tx| job(tx).map(|value| result = Some(value)));
+        match write() {
+            Err(Error::OlderFormat { .. }) => {
+                self.0.backend.migrate(&mut format_1::convert).and_then(|()| write())
+            }
+            written => written,
+        }?;
         result.ok_or(Error::Closed)
     }
 }

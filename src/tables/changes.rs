@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::{Slot, shared};
 use crate::Result;
-use crate::backend::{Found, Key, Read, Table, Visit, Write};
+use crate::backend::{Bounds, Found, Key, Read, Table, Visit, Write};
 use crate::codec::rows::{AboutRow, Ref, RunRow};
 use crate::codec::{Address, row};
 
@@ -111,8 +111,8 @@ impl Read for Changes {
     }
 
     /// They were put in the order of their keys.
-    fn scan(&self, table: Table, prefix: &[u8], visit: Visit<'_>) -> Result<()> {
-        let mut rows = self.puts.iter().filter(|(own, key, _)| *own == table && key.starts_with(prefix));
-        rows.try_for_each(|(_, key, row)| visit(key, row))
+    fn range(&self, table: Table, bounds: &Bounds, visit: Visit<'_>) -> Result<()> {
+        let rows = self.puts.iter().filter(|(own, key, _)| *own == table && bounds.contains(key));
+        rows.take(bounds.limit).try_for_each(|(_, key, row)| visit(key, row))
     }
 }

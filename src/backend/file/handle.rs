@@ -15,7 +15,7 @@ use super::failure::{Attempt, FOREIGN, Failure, contain, not_a_store};
 use super::length;
 use super::pieces::{self, Bytes};
 use super::storage::Storage;
-use crate::backend::{FORMAT, Found, Key, Read, Table, Visit};
+use crate::backend::{Bounds, FORMAT, Found, Key, Read, Table, Visit};
 use crate::{Error, Result};
 
 pub(super) const CACHE_BYTES: usize = 64 << 20;
@@ -259,7 +259,7 @@ impl Read for Snapshot<'_> {
         self.handle.run(|| pieces::get(self.table(table)?, table, keys, found))
     }
 
-    fn scan(&self, table: Table, prefix: &[u8], visit: Visit<'_>) -> Result<()> {
-        self.handle.run(|| pieces::scan(self.table(table)?, table, prefix, visit))
+    fn range(&self, table: Table, bounds: &Bounds, visit: Visit<'_>) -> Result<()> {
+        self.handle.run(|| pieces::range(self.table(table)?, table, bounds, visit))
     }
 }

@@ -10,7 +10,7 @@ use std::ops::Bound;
 use redb::{ReadableTable, TableDefinition};
 
 use super::failure::{Attempt, Failure, call_out};
-use crate::backend::{Found, Key, Table, Visit};
+use crate::backend::{Bounds, Found, Key, Table, Visit};
 use crate::{Error, limits};
 
 pub(super) type Bytes = &'static [u8];
@@ -77,26 +77,27 @@ pub(super) fn get(
     Ok(())
 }
 
-pub(super) fn scan(
+pub(super) fn range(
     entries: &impl ReadableTable<Bytes, Bytes>,
     table: Table,
-    prefix: &[u8],
+    bounds: &Bounds,
     visit: Visit<'_>,
 ) -> Attempt {
-    let mut range = if prefix.is_empty() {
+    let is_whole = *bounds == Bounds::prefix(table, &[]);
+    let last = piece_key(&bounds.last, u16::MAX);
+    let mut range = if is_whole {
         entries.range(..)?
     } else {
-        let mut last = Key::from_slice(prefix);
-        last.resize(table.key_len() + size_of::<u16>(), u8::MAX);
-        entries.range(prefix..=last.as_slice())?
+        entries.range(bounds.first.as_slice()..=last.as_slice())?
     };
     let mut joined = Vec::new();
     let mut previous = Key::new();
     let mut count = 0;
-    while let Some(entry) = range.next() {
+    for _ in 0..bounds.limit {
+        let Some(entry) = range.next() else { break };
         let (key, first) = entry?;
         let (key, mut value) = (key.value(), first.value());
-        if key.len() != table.key_len() || !key.starts_with(prefix) || key <= previous.as_slice() {
+        if key.len() != table.key_len() || !bounds.contains(key) || key <= previous.as_slice() {
             return Err(damaged(table, "a key out of place"));
         }
         previous = Key::from_slice(key);
@@ -107,7 +108,7 @@ pub(super) fn scan(
         }
         call_out(|| visit(key, value))?;
     }
-    if prefix.is_empty() && count != entries.len()? {
+    if is_whole && count != entries.len()? {
         return Err(damaged(table, "lost rows"));
     }
     Ok(())

@@ -8,7 +8,7 @@ use redb::WriteTransaction;
 use super::failure::{Attempt, Failure, contain};
 use super::handle::Handle;
 use super::pieces::{self, Writable};
-use crate::backend::{Found, Key, PARTITION_LEN, Read, Table, Visit, Write};
+use crate::backend::{Bounds, Found, Key, PARTITION_LEN, Read, Table, Visit, Write};
 use crate::{Error, Result};
 
 type Tables<'txn> = RefCell<[Option<Writable<'txn>>; Table::ALL.len()]>;
@@ -101,8 +101,8 @@ impl Read for Transaction {
         self.with_table(table, |entries| pieces::get(entries, table, keys, found))
     }
 
-    fn scan(&self, table: Table, prefix: &[u8], visit: Visit<'_>) -> Result<()> {
-        self.with_table(table, |entries| pieces::scan(entries, table, prefix, visit))
+    fn range(&self, table: Table, bounds: &Bounds, visit: Visit<'_>) -> Result<()> {
+        self.with_table(table, |entries| pieces::range(entries, table, bounds, visit))
     }
 }
 

@@ -10,7 +10,7 @@ use super::receipt::Receipt;
 use super::schema::name;
 use super::settings::Settings;
 use crate::Result;
-use crate::backend::{Found, Key, PARTITION_LEN, Read, Table, Visit, Write};
+use crate::backend::{Bounds, Found, Key, PARTITION_LEN, Read, Table, Visit, Write};
 
 /// Every statement here is best served by the primary key, whatever the statistics of a young table say.
 /// Settings are local to the transaction, so that they never reach another client of a connection pooler.
@@ -167,19 +167,18 @@ impl Read for Transaction<'_> {
         })
     }
 
-    fn scan(&self, table: Table, prefix: &[u8], visit: Visit<'_>) -> Result<()> {
+    fn range(&self, table: Table, bounds: &Bounds, visit: Visit<'_>) -> Result<()> {
         self.step(|state| {
             state.flush(table)?;
             let select = format!("SELECT partition, key, value FROM {}", name(table));
-            if prefix.is_empty() {
-                state.connection.queue(&format!("{select} ORDER BY partition, key"), &[])?;
-            } else {
-                let mut last = Key::from_slice(prefix);
-                last.resize(table.key_len(), u8::MAX);
-                let (partition, first) = split(prefix);
-                let sql = format!("{select} WHERE partition = $1 AND key BETWEEN $2 AND $3 ORDER BY key");
-                state.connection.queue(&sql, &[partition, first, split(&last).1].map(Argument::Bytes))?;
-            }
+            let ((partition, first), (last_partition, last)) = (split(&bounds.first), split(&bounds.last));
+            let sql = format!(
+                "{select} WHERE (partition, key) >= ($1, $2) AND (partition, key) <= ($3, $4)
+                ORDER BY partition, key LIMIT $5::bigint"
+            );
+            let [a, b, c, d] = [partition, first, last_partition, last].map(Argument::Bytes);
+            let limit = Argument::Integer(bounds.limit.try_into().unwrap_or(i64::MAX));
+            state.connection.queue(&sql, &[a, b, c, d, limit])?;
             state.connection.run(&mut |row| {
                 let [partition, rest, value] = row else { return Err(Fault::unexpected()) };
                 let mut key = Key::from_slice(partition);

@@ -57,10 +57,10 @@ mod tables;
 mod upgrade;
 mod wait;
 
-pub use backend::Compaction;
 #[cfg(feature = "faults")]
 #[doc(hidden)]
 pub use backend::faults;
+pub use backend::{Compaction, display_location, is_database};
 pub use describe::Describe;
 pub use error::{Error, Result};
 pub use fold::State;

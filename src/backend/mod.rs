@@ -4,16 +4,18 @@
 mod contract;
 mod file;
 mod fork;
+mod location;
 #[cfg(feature = "postgres")]
 mod postgres;
 
-use std::borrow::Cow;
 use std::path::Path;
 use std::time::Duration;
 
 #[cfg(feature = "faults")]
 pub use self::file::faults;
 pub(crate) use self::file::{backup, sync_name};
+use self::location::Kind;
+pub use self::location::{display_location, is_database};
 use crate::{Error, Result};
 
 /// The version of the stored layout: tables, keys and rows.
@@ -218,37 +220,18 @@ fn open(location: &Path, create: bool) -> Result<Box<dyn Backend>> {
     open_with(location, Options { create, ..Options::default() })
 }
 
-/// Opens the store at a path or a `postgresql://` URL.
-pub(crate) fn open_with(location: &Path, Options { create, .. }: Options) -> Result<Box<dyn Backend>> {
-    // Taken as a path, it would quietly become a local file with the password in its name.
-    if let Some(other) = scheme(&location.to_string_lossy()).filter(|_| as_url(location).is_none()) {
-        return Err(Error::operation(format!(
-            "a store is a file or a postgresql:// URL, and cannot be at a {other}:// URL"
-        )));
-    }
-    match as_url(location) {
-        None => Ok(Box::new(file::FileStore::open(location, create)?)),
+/// Opens the store at a path, or in the database that a connection string names.
+pub(crate) fn open_with(location: &Path, options: Options) -> Result<Box<dyn Backend>> {
+    match location::kind(location) {
+        Kind::File => Ok(Box::new(file::FileStore::open(location, options.create)?)),
         #[cfg(feature = "postgres")]
-        Some(url) => Ok(Box::new(postgres::PostgresStore::open(&url, create)?)),
+        Kind::Postgres => Ok(Box::new(postgres::PostgresStore::open(location, options)?)),
         #[cfg(not(feature = "postgres"))]
-        Some(_) => Err(Error::operation(
+        Kind::Postgres => Err(Error::operation(
             "this turntree was built without PostgreSQL support; build it with the `postgres` feature",
         )),
+        Kind::Foreign => Err(location::foreign()),
     }
-}
-
-/// The location as a PostgreSQL URL, if it is one.
-pub(crate) fn as_url(location: &Path) -> Option<Cow<'_, str>> {
-    let text = location.to_string_lossy();
-    let scheme = scheme(&text)?;
-    ["postgresql", "postgres"].iter().any(|known| scheme.eq_ignore_ascii_case(known)).then_some(text)
-}
-
-fn scheme(location: &str) -> Option<&str> {
-    let is_scheme = |word: &&str| {
-        word.len() > 1 && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-_".contains(&byte))
-    };
-    location.split_once("://").map(|(word, _)| word).filter(is_scheme)
 }
 
 fn check_format(found: u32) -> Result<()> {

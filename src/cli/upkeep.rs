@@ -74,12 +74,12 @@ pub(super) fn compact(args: &Whole, out: Out<'_>) -> Exit {
     if args.json {
         return print_json(out, &done.describe());
     }
-    let erasure = match (done.erased, crate::backend::as_url(&args.place.store)) {
+    let erasure = match (done.erased, crate::is_database(&args.place.store)) {
         (true, _) => "Deleted content is erased.",
-        (false, None) => {
+        (false, false) => {
             "Could not erase deleted content: that needs sole access to the file and its directory."
         }
-        (false, Some(_)) => {
+        (false, true) => {
             "Could not erase deleted content: on a server, that takes VACUUM FULL and the expiry of its logs."
         }
     };

@@ -75,7 +75,7 @@ fn prepare(path: &Path) -> io::Result<PathBuf> {
 
 /// Writes one consistent state of `from` as a new store file, which appears whole or not at all.
 pub(crate) fn backup(from: &dyn Backend, to: &Path) -> Result<()> {
-    if crate::backend::as_url(to).is_some() {
+    if crate::is_database(to) {
         return Err(Error::operation("a backup is a file; use copy to fill a PostgreSQL database"));
     }
     let failed = |error| Error::io(to, error);

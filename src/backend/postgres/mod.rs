@@ -13,6 +13,7 @@ mod tls;
 mod transaction;
 mod wire;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use self::connection::Connection;
@@ -21,7 +22,7 @@ use self::pool::Pool;
 use self::settings::Settings;
 use self::transaction::Transaction;
 use super::fork::{PerProcess, Registry};
-use super::{Backend, Compaction, Read, Write};
+use super::{Backend, Compaction, Options, Read, Write};
 use crate::{Error, Result};
 
 /// Openers of one URL share a pool, so that a store for each user does not cost a connection each.
@@ -32,9 +33,19 @@ pub(super) struct PostgresStore {
     pool: PerProcess<Pool>,
 }
 
+fn settings(location: &Path) -> Result<Settings> {
+    let url = location.to_str().filter(|text| text.contains("://")).ok_or_else(super::location::foreign)?;
+    Settings::parse(url, |name| std::env::var(name).ok())
+}
+
+/// The database's name in messages.
+pub(super) fn name(location: &Path) -> Result<String> {
+    Ok(settings(location)?.location())
+}
+
 impl PostgresStore {
-    pub(super) fn open(url: &str, create: bool) -> Result<Self> {
-        let settings = Settings::parse(url, |name| std::env::var(name).ok())?;
+    pub(super) fn open(location: &Path, Options { create, .. }: Options) -> Result<Self> {
+        let settings = settings(location)?;
         let store = Self { settings, pool: PerProcess::new() };
         let (pool, settings) = (store.pool()?, &store.settings);
         let prepared = pool.persist(|| {

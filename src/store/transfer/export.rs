@@ -47,7 +47,7 @@ impl Store {
         schema: Option<Schema>,
         options: &TransferOptions<'_>,
     ) -> Result<Transfer> {
-        if crate::backend::as_url(path.as_ref()).is_some() {
+        if crate::is_database(&path) {
             return Err(Error::operation(
                 "an export is a directory or a file; use copy to fill a PostgreSQL database",
             ));

@@ -153,6 +153,7 @@ impl Describe for Stats {
     fn fields(&self) -> Vec<(&'static str, Json)> {
         let mut fields = self.total.fields();
         fields.extend([
+            ("legacy_conversations", number(self.legacy_conversations)),
             ("disk_bytes", number(self.disk_bytes)),
             ("partitions", Describe::describe_all(&self.partitions)),
         ]);

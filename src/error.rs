@@ -41,6 +41,10 @@ pub enum Error {
     #[error("there is no conversation {id:?}")]
     ConversationNotFound { id: String },
 
+    /// A selection that names a chat or an owner covers no conversation.
+    #[error("no conversation has that chat id, scope and id")]
+    NothingSelected,
+
     /// The conversation has no such node.
     #[error("there is no node {node:?} in the conversation")]
     NodeNotFound { node: String },

@@ -29,6 +29,15 @@ pub fn interruptible<T>(stop: StopCheck, work: impl FnOnce() -> T) -> T {
     work()
 }
 
+/// Makes `work`, which another thread will run, stop when this thread's caller wants to.
+pub(crate) fn inherit_stop<T>(work: impl FnOnce() -> T) -> impl FnOnce() -> T {
+    let stop = STOP.with_borrow(Clone::clone);
+    move || match stop {
+        Some(stop) => interruptible(stop, work),
+        None => work(),
+    }
+}
+
 /// Fails if this thread's caller wants to stop.
 pub(crate) fn check_interrupt() -> Result<()> {
     if STOP.with_borrow(Clone::clone).is_some_and(|stop| stop()) { Err(Error::Interrupted) } else { Ok(()) }

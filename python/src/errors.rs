@@ -20,7 +20,9 @@ fn raise(py: Python<'_>, error: &Error) -> PyErr {
         Error::InvalidReport { .. } => "InvalidReportError",
         Error::Resync { .. } => "ResyncError",
         Error::TooLarge { .. } => "TooLargeError",
-        Error::ConversationNotFound { .. } | Error::NodeNotFound { .. } => "NotFoundError",
+        Error::ConversationNotFound { .. } | Error::NodeNotFound { .. } | Error::NothingSelected => {
+            "NotFoundError"
+        }
         Error::InvalidOperation { .. } => "InvalidOperationError",
         Error::MalformedState { .. } | Error::TurnsUnavailable { .. } => "StateError",
         Error::Corrupt { .. } => "CorruptError",

@@ -1,6 +1,7 @@
 //! The command line, and its help.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{ArgGroup, Args, Parser, Subcommand};
 
@@ -15,7 +16,7 @@ Examples:
 
 Exit status:
   0  success                      4  the store is damaged
-  1  some conversations failed    5  the disk or the database failed, or it is not a store
+  1  some conversations failed    5  the disk or the database failed or timed out, or it is not a store
   2  wrong usage                  6  the input or the request was refused
   3  not found";
 
@@ -67,10 +68,14 @@ pub(super) enum Command {
     #[command(after_help = "Example:\n  turntree downgrade chats.turntree --dry-run")]
     Downgrade(Downgrade),
     /// Delete a conversation, or all of one owner's
+    #[command(override_usage = "turntree delete [OPTIONS] <STORE> <ID>\n       \
+        turntree delete [OPTIONS] <STORE> <--chat-id <CHAT_ID>|--scope <SCOPE>>")]
     #[command(after_help = "Examples:\n  turntree delete chats.turntree ID\n  \
         turntree delete chats.turntree --scope ada@example.com --yes")]
     Delete(Delete),
     /// Delete the conversations that were used longest ago
+    #[command(override_usage = "turntree prune [OPTIONS] <STORE> \
+        <--older-than <AGE>|--max-size <SIZE>|--max-partition-size <SIZE>>")]
     #[command(after_help = "Examples:\n  turntree prune chats.turntree --older-than 90d --dry-run\n  \
         turntree prune chats.turntree --max-size 2GB --yes")]
     Prune(Prune),
@@ -98,6 +103,9 @@ pub(super) struct Place {
     /// A shinychat history directory that the store adopts lazily [default: the one that holds a history.turntree]
     #[arg(long, value_name = "DIR", display_order = 900)]
     pub(super) legacy_dir: Option<PathBuf>,
+    /// Give up after waiting this long for another writer or for the database, such as 5 (seconds) or 2m
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = quantity::parse_timeout, display_order = 901)]
+    pub(super) timeout: Duration,
 }
 
 #[derive(Args)]
@@ -225,7 +233,7 @@ pub(super) struct Export {
     #[command(flatten)]
     pub(super) bulk: Bulk,
     /// A directory; for JSON Lines, a file that ends in .jsonl, or - for standard output
-    #[arg(value_name = "DIR")]
+    #[arg(value_name = "TARGET")]
     pub(super) to: PathBuf,
     /// Convert to this schema [default: as stored]
     #[arg(long, value_name = "1|2")]

@@ -1,9 +1,11 @@
 //! Commands that delete.
 
+use std::path::PathBuf;
+
 use super::args::{Delete, Partitions, Prune};
 use super::terminal::{self, print_json};
-use super::{Exit, Failure, Out, quantity, read, status};
-use crate::{Describe, Json, ListEntry, Partition, Selection};
+use super::{Exit, Out, quantity, read, status};
+use crate::{Describe, Error, Json, ListEntry, Partition, Selection};
 
 type Listed = [(Partition, ListEntry)];
 
@@ -18,20 +20,20 @@ pub(super) fn delete(Delete { of, id, consent }: &Delete, out: Out<'_>) -> Exit 
         if !consent.dry_run && !store.delete(&partition, id)? {
             return Err(read::missing(id));
         }
-        return report(of, (1, &listed), consent.dry_run, out);
+        let folders = store.legacy_folders(&partition, Some(id));
+        return report(of, (1, &listed), &folders, consent.dry_run, out);
     }
     let shelves = store.select_all(&of.names.select(None))?.partitions;
     let listed: Vec<_> = shelves
         .iter()
         .flat_map(|shelf| shelf.entries.iter().map(|entry| (shelf.partition.clone(), entry.clone())))
         .collect();
+    let folders: Vec<_> =
+        shelves.iter().flat_map(|shelf| store.legacy_folders(&shelf.partition, None)).collect();
     if listed.is_empty() {
-        return Err(Failure::Stated(
-            status::NOT_FOUND,
-            "no conversation has that chat id and scope".to_owned(),
-        ));
+        return Err(Error::NothingSelected.into());
     } else if consent.dry_run {
-        return report(of, (listed.len() as u64, &listed), true, out);
+        return report(of, (listed.len() as u64, &listed), &folders, true, out);
     }
     consent.ask(&format!(
         "delete {} in {}",
@@ -40,7 +42,7 @@ pub(super) fn delete(Delete { of, id, consent }: &Delete, out: Out<'_>) -> Exit 
     ))?;
     let deleted =
         shelves.iter().map(|shelf| store.delete_partition(&shelf.partition)).sum::<crate::Result<u64>>()?;
-    report(of, (deleted, &listed), false, out)
+    report(of, (deleted, &listed), &folders, false, out)
 }
 
 pub(super) fn prune(
@@ -59,7 +61,11 @@ pub(super) fn prune(
         consent.ask(&format!("delete {}", total(doomed.len() as u64, &doomed)))?;
         doomed = store.delete_listed(&doomed)?;
     }
-    report(of, (doomed.len() as u64, &doomed), consent.dry_run, out)
+    let folders: Vec<_> = doomed
+        .iter()
+        .flat_map(|(partition, entry)| store.legacy_folders(partition, Some(&entry.id)))
+        .collect();
+    report(of, (doomed.len() as u64, &doomed), &folders, consent.dry_run, out)
 }
 
 fn total(count: u64, listed: &Listed) -> String {
@@ -70,17 +76,21 @@ fn total(count: u64, listed: &Listed) -> String {
     )
 }
 
-fn report(of: &Partitions, (count, listed): (u64, &Listed), dry_run: bool, out: Out<'_>) -> Exit {
-    if let Some(directory) = of.whole.place.legacy_dir().filter(|_| count > 0 && !dry_run) {
-        terminal::complain(&format!(
-            "Any of shinychat's own files for these are hidden now, but still in {directory:?}."
-        ));
-    }
+/// `folders` are those of the legacy directory that hold the same conversations.
+fn report(
+    of: &Partitions,
+    (count, listed): (u64, &Listed),
+    folders: &[PathBuf],
+    dry_run: bool,
+    out: Out<'_>,
+) -> Exit {
+    let folders = folders.iter().map(|folder| folder.to_string_lossy());
     if of.whole.json {
         let fields = [
             ("dry_run", dry_run.into()),
             ("deleted", (count as i64).into()),
             ("conversations", Describe::describe_all(listed)),
+            ("legacy_folders", Json::array(folders.map(|folder| Json::from(&*folder)))),
         ];
         return print_json(out, &Json::object(fields));
     }
@@ -88,5 +98,11 @@ fn report(of: &Partitions, (count, listed): (u64, &Listed), dry_run: bool, out: 
         read::print_entries(out, listed)?;
     }
     writeln!(out, "{} {}", total(count, listed), if dry_run { "would be deleted" } else { "deleted" })?;
+    if folders.len() > 0 {
+        writeln!(out, "shinychat's own files are never changed. To erase the text, also remove:")?;
+    }
+    for folder in folders {
+        writeln!(out, "  {}", terminal::plain(&folder))?;
+    }
     Ok(status::OK)
 }

@@ -5,18 +5,17 @@ mod delete;
 mod quantity;
 mod read;
 mod show;
+mod signals;
 mod terminal;
 mod transfer;
 mod upkeep;
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
 
 use clap::{CommandFactory, Parser};
 
-use crate::history::names;
-use crate::{Error, Store};
+use crate::{Error, OpenOptions, Store};
 use args::{Cli, Command, Place};
 
 /// The exit statuses, as `--help` lists them.
@@ -94,8 +93,8 @@ fn dispatch(command: Command, out: Out<'_>) -> Exit {
         Command::Prune(args) => delete::prune(&args, out),
         Command::Stats(args) => upkeep::stats(&args, out),
         Command::Verify(args) => upkeep::verify(&args, out),
-        Command::Compact(args) => upkeep::compact(&args, out),
-        Command::Backup(args) => upkeep::backup(&args, out),
+        Command::Compact(args) => signals::tidily(|| upkeep::compact(&args, out)),
+        Command::Backup(args) => signals::tidily(|| upkeep::backup(&args, out)),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "turntree", &mut script);
@@ -115,41 +114,35 @@ fn ignore_closed_pipe(written: io::Result<()>) -> io::Result<()> {
 
 fn status_of(error: &Error) -> u8 {
     match error {
-        Error::ConversationNotFound { .. } | Error::NodeNotFound { .. } | Error::StoreNotFound { .. } => {
-            status::NOT_FOUND
-        }
+        Error::ConversationNotFound { .. }
+        | Error::NothingSelected
+        | Error::NodeNotFound { .. }
+        | Error::StoreNotFound { .. } => status::NOT_FOUND,
         Error::Io { source, .. } if source.kind() == io::ErrorKind::NotFound => status::NOT_FOUND,
         Error::Io { source, .. } if source.kind() == io::ErrorKind::AlreadyExists => status::REFUSED,
         Error::Corrupt { .. } => status::DAMAGED,
-        Error::Io { .. } | Error::Database { .. } | Error::NotAStore { .. } | Error::NewerFormat { .. } => {
-            status::STORAGE
-        }
+        Error::Io { .. }
+        | Error::Database { .. }
+        | Error::TimedOut { .. }
+        | Error::NotAStore { .. }
+        | Error::NewerFormat { .. } => status::STORAGE,
         _ => status::REFUSED,
     }
 }
 
 impl Place {
-    /// Opens a store that exists.
-    fn open(&self) -> crate::Result<Store> {
-        let options = Store::options().create(false);
-        match self.legacy_dir() {
-            Some(directory) => {
-                directory.metadata().map_err(|error| Error::io(directory, error))?;
-                options.legacy_dir(directory).open(&self.store)
-            }
-            None => options.open(&self.store),
-        }
+    /// What applies to every store that the command opens.
+    fn options(&self) -> OpenOptions {
+        Store::options().timeout(self.timeout)
     }
 
-    /// The one that was given, or else the one that `TurntreeStore()` put its file in, so that the command
-    /// sees what the app sees.
-    fn legacy_dir(&self) -> Option<&Path> {
-        let beside = self.store.parent().map(|parent| if parent == "" { Path::new(".") } else { parent });
-        let is_history = |directory: &&Path| {
-            let is_chat = |entry: std::fs::DirEntry| entry.file_name().to_str().is_some_and(names::is_name);
-            self.store.ends_with("history.turntree")
-                && directory.read_dir().is_ok_and(|inside| inside.flatten().any(is_chat))
-        };
-        self.legacy_dir.as_deref().or_else(|| beside.filter(is_history))
+    /// Opens a store that exists.
+    fn open(&self) -> crate::Result<Store> {
+        let mut options = self.options().create(false);
+        if let Some(directory) = &self.legacy_dir {
+            directory.metadata().map_err(|error| Error::io(directory, error))?;
+            options = options.legacy_dir(directory);
+        }
+        options.open(&self.store)
     }
 }

@@ -1,5 +1,7 @@
 //! Ages, sizes and counts, as people write them.
 
+use std::time::Duration;
+
 use crate::Timestamp;
 
 /// The instant that lies this long ago, or at this date.
@@ -24,13 +26,28 @@ pub(super) fn parse_age(text: &str) -> Result<Timestamp, String> {
 pub(super) fn parse_size(text: &str) -> Result<u64, String> {
     let (number, unit) =
         text.split_at(text.find(|character: char| character.is_alphabetic()).unwrap_or(text.len()));
-    let unit = unit.to_ascii_lowercase();
-    let unit = unit.strip_suffix('b').unwrap_or(&unit);
-    let (prefix, base) = unit.strip_suffix('i').map_or((unit, 1000f64), |prefix| (prefix, 1024.0));
-    match (number.trim().parse::<f64>(), ["", "k", "m", "g", "t"].iter().position(|own| *own == prefix)) {
-        (Ok(number), Some(power)) if number >= 0.0 => Ok((number * base.powi(power as i32)) as u64),
-        _ => Err("give a size such as 500MB or 2GiB".to_owned()),
+    let bytes_each = match unit.to_ascii_lowercase().as_str() {
+        // Whoever writes 2 may mean gigabytes, and a wrong guess would delete everything.
+        "" => (number == "0").then_some(1.0),
+        "b" => Some(1.0),
+        unit => {
+            let unit = unit.strip_suffix('b').unwrap_or(unit);
+            let (prefix, base) = unit.strip_suffix('i').map_or((unit, 1000f64), |prefix| (prefix, 1024.0));
+            (1..).zip(["k", "m", "g", "t"]).find(|(_, own)| *own == prefix).map(|(power, _)| base.powi(power))
+        }
+    };
+    match (number.trim().parse::<f64>(), bytes_each) {
+        (Ok(number), Some(bytes_each)) if number >= 0.0 => Ok((number * bytes_each) as u64),
+        _ => Err("give a size with its unit, such as 500MB or 2GiB".to_owned()),
     }
+}
+
+pub(super) fn parse_timeout(text: &str) -> Result<Duration, String> {
+    let timeout = match text.parse::<f64>() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => text.parse::<jiff::SignedDuration>().ok().and_then(|time| time.try_into().ok()),
+    };
+    timeout.ok_or_else(|| "give a number of seconds, or a time such as 500ms or 2m".to_owned())
 }
 
 pub(super) fn size(bytes: u64) -> String {
@@ -48,10 +65,23 @@ mod tests {
     #[test]
     fn sizes() {
         assert_eq!(
-            ["7", "1.5kB", "2 MiB", "1g"].map(|text| parse_size(text).unwrap()),
+            ["7B", "1.5kB", "2 MiB", "1g"].map(|text| parse_size(text).unwrap()),
             [7, 1500, 2 << 20, 1_000_000_000]
         );
-        assert!(["", "-1", "MB", "1 parsec", "nan"].iter().all(|text| parse_size(text).is_err()));
+        assert!(
+            ["", "2", "0.5", "2i", "-1MB", "MB", "1 parsec", "nan"]
+                .iter()
+                .all(|text| parse_size(text).is_err())
+        );
+    }
+
+    #[test]
+    fn timeouts() {
+        assert_eq!(
+            ["5", "0.25", "500ms", "2m"].map(|text| parse_timeout(text).unwrap().as_millis()),
+            [5000, 250, 500, 120_000]
+        );
+        assert!(["", "-1", "-1s", "nan", "inf", "soon"].iter().all(|text| parse_timeout(text).is_err()));
     }
 
     #[test]

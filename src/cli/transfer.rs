@@ -8,9 +8,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::args::{Bulk, Copy, Downgrade, Export, Import};
 use super::terminal::{self, plain};
-use super::{Exit, Failure, Out, ignore_closed_pipe, quantity, status};
-use crate::history::Sources;
-use crate::{Describe, Note, NoteKind, Selection, Store, Transfer, TransferOptions};
+use super::{Exit, Out, ignore_closed_pipe, quantity, signals, status};
+use crate::{Describe, Error, Note, NoteKind, Selection, Store, Transfer, TransferOptions};
 
 /// So many notes of each kind but failures are printed, unless JSON is asked for.
 const MOST_NOTES: usize = 40;
@@ -18,11 +17,9 @@ const MOST_NOTES: usize = 40;
 pub(super) fn import(Import { bulk, sources, force }: &Import, out: Out<'_>) -> Exit {
     let paths: Vec<&Path> =
         sources.iter().map(|path| if path == "-" { Path::new("/dev/stdin") } else { path }).collect();
-    // First, so that a mistyped source leaves no empty store behind.
-    let sources = Sources::find(&paths)?;
-    let store = Store::open(&bulk.of.whole.place.store)?;
-    let tally = bulk.run(*force, |options| store.import_found(sources, options))?;
-    store.close()?;
+    let place = &bulk.of.whole.place;
+    let open = || place.options().open(&place.store);
+    let tally = bulk.run(*force, |options| Store::import_into(open, &paths, options))?;
     bulk.finish("imported", &tally, out)
 }
 
@@ -32,11 +29,18 @@ pub(super) fn export(Export { bulk, to, schema, force }: &Export, out: Out<'_>) 
         let tally = bulk.run(*force, |options| store.export_lines(out, *schema, options))?;
         return bulk.finish("written", &tally, &mut io::stderr());
     }
-    bulk.finish("written", &bulk.run(*force, |options| store.export(to, *schema, options))?, out)
+    let tally = signals::tidily(|| Ok(bulk.run(*force, |options| store.export(to, *schema, options))?))?;
+    bulk.finish("written", &tally, out)
 }
 
 pub(super) fn copy(Copy { bulk, other, force }: &Copy, out: Out<'_>) -> Exit {
-    let (store, other) = (bulk.of.whole.place.open()?, Store::open(other)?);
+    let (place, selection) = (&bulk.of.whole.place, bulk.selection());
+    let store = place.open()?;
+    if selection != Selection::default() {
+        // First, so that a mistyped name leaves no empty store behind.
+        _ = store.survey_some(&selection)?;
+    }
+    let other = place.options().open(other)?;
     let tally = bulk.run(*force, |options| store.copy(&other, options))?;
     other.close()?;
     bulk.finish("copied", &tally, out)
@@ -88,10 +92,7 @@ impl Bulk {
     fn finish(&self, verb: &str, tally: &Transfer, out: Out<'_>) -> Exit {
         let seen = tally.added + tally.updated + tally.unchanged + tally.skipped + tally.failed;
         if seen == 0 && self.selection() != Selection::default() {
-            return Err(Failure::Stated(
-                status::NOT_FOUND,
-                "no conversation has that chat id, scope and id".to_owned(),
-            ));
+            return Err(Error::NothingSelected.into());
         }
         ignore_closed_pipe(match self.of.whole.json {
             true => writeln!(out, "{}", tally.describe().to_portable()),

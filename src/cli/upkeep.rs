@@ -20,6 +20,10 @@ pub(super) fn stats(args: &Whole, out: Out<'_>) -> Exit {
         "Conversations  {} ({} as v1), and {} deleted",
         total.conversations, total.v1_conversations, total.deleted
     )?;
+    if stats.legacy_conversations > 0 {
+        let more = stats.legacy_conversations;
+        writeln!(out, "Not imported   {more} more, only in the legacy directory and not counted below")?;
+    }
     writeln!(out, "Exchanges      {}", total.exchanges)?;
     writeln!(out, "Partitions     {}", stats.partitions.len())?;
     writeln!(out, "As JSON        {}", size(total.json_bytes))?;
@@ -47,7 +51,7 @@ pub(super) fn stats(args: &Whole, out: Out<'_>) -> Exit {
 }
 
 pub(super) fn verify(args: &Whole, out: Out<'_>) -> Exit {
-    let found = Store::verify_at(&args.place.store)?;
+    let found = Store::verify_opened(args.place.open())?;
     ignore_closed_pipe(match args.json {
         true => writeln!(out, "{}", found.describe().to_portable()),
         false => print_verification(&found, out),
@@ -88,17 +92,24 @@ pub(super) fn compact(args: &Whole, out: Out<'_>) -> Exit {
 }
 
 pub(super) fn backup(Backup { whole, to }: &Backup, out: Out<'_>) -> Exit {
-    whole.place.open()?.backup(to)?;
+    let store = whole.place.open()?;
+    let left_out = store.count_legacy()?;
+    store.backup(to)?;
     let bytes = to.metadata().map_err(|error| Error::io(to, error))?.len();
-    if let Some(directory) = whole.place.legacy_dir() {
+    if left_out > 0 {
         terminal::complain(&format!(
-            "Conversations that are still only in {directory:?} are not in the backup; import them first."
+            "The backup lacks {} that only the legacy directory holds; import that directory first.",
+            count(left_out, "conversation")
         ));
     }
     if whole.json {
         return print_json(
             out,
-            &Json::object([("path", to.to_string_lossy().as_ref().into()), ("bytes", (bytes as i64).into())]),
+            &Json::object([
+                ("path", to.to_string_lossy().as_ref().into()),
+                ("bytes", (bytes as i64).into()),
+                ("legacy_conversations", (left_out as i64).into()),
+            ]),
         );
     }
     writeln!(out, "Backed up to {to:?} ({})", size(bytes))?;

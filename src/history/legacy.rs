@@ -28,6 +28,22 @@ impl Legacy {
         Self { root, entries: Mutex::default() }
     }
 
+    /// The history directory that `TurntreeStore()` has put this file in, if it is such a file.
+    pub(crate) fn around(store: &Path) -> Option<PathBuf> {
+        let store = std::path::absolute(store).ok().filter(|_| store.ends_with("history.turntree"))?;
+        let root = store.parent()?;
+        children(root, names::is_name).is_ok_and(|chats| !chats.is_empty()).then(|| root.to_owned())
+    }
+
+    /// The folders that hold one conversation, or all of a partition's.
+    pub(crate) fn folders(&self, partition: &Partition, id: Option<&str>) -> Vec<PathBuf> {
+        let scopes = self.directories(partition).into_iter().filter(|_| id.is_none_or(names::is_id));
+        scopes
+            .map(|scope| id.iter().fold(scope, |scope, id| scope.join(id)))
+            .filter(|own| own.is_dir())
+            .collect()
+    }
+
     pub(crate) fn get(&self, partition: &Partition, id: &str) -> Result<Option<AnyRecord>> {
         if !names::is_id(id) {
             return Ok(None);

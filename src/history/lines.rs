@@ -2,7 +2,7 @@
 
 use super::repair::{self, Loaded};
 use crate::json::ObjectWriter;
-use crate::{AnyRecord, Error, Json, Partition, RecordV1, Result};
+use crate::{AnyRecord, Error, Json, Partition, RecordV1, Result, Text, limits};
 
 /// A conversation on its way into a store.
 pub(crate) struct Envelope {
@@ -27,22 +27,54 @@ impl Envelope {
                 "named" => named = value.as_bool() != Some(false),
                 "record" => record = Some(value),
                 "original" => original = Some(value).filter(|value| !value.is_null()),
-                "schema_version" | "nodes" => return Ok(Self::new(None, repair::record(json)?)),
+                "schema_version" | "nodes" => return Self::bare(json),
                 _ => {}
             }
         }
-        let Some(record) = record else { return Ok(Self::new(None, repair::record(json)?)) };
+        let Some(record) = record else { return Self::bare(json) };
         let (chat_id, scope) = chat_id
             .zip(scope)
             .ok_or_else(|| Error::record("chat_id and scope", "must be strings beside record"))?;
         let partition =
             if named { Partition::new(chat_id, scope) } else { Partition::unnamed(chat_id, scope) };
+        original.iter().chain([&record]).try_for_each(|json| limits::check_nesting(json.as_str(), 0))?;
         let original = original
             .as_ref()
             .map(RecordV1::from_json)
             .transpose()
             .map_err(|error| error.within("original"))?;
         Ok(Self { original, ..Self::new(Some(partition), repair::record(&record)?) })
+    }
+
+    fn bare(json: &Json) -> Result<Self> {
+        limits::check_nesting(json.as_str(), 0)?;
+        Self::new(None, repair::record(json)?).unless_foreign()
+    }
+
+    /// Another product's record can pass for an empty one of ours, with its messages under unknown keys.
+    pub(super) fn unless_foreign(self) -> Result<Self> {
+        let mut unknown = vec![&self.record.header().extra];
+        let is_empty = match &self.record {
+            AnyRecord::V1(record) => record.nodes().map(|node| node.content()).all(|side| {
+                unknown.push(&side.extra);
+                side.ui.is_none() && side.turns.inside().is_empty()
+            }),
+            AnyRecord::V2(record) => {
+                record.nodes().map(|node| node.content()).all(|own| own.displayed().next().is_none())
+            }
+        };
+        let could_be_messages = |(key, value): &&(Text, Json)| {
+            key == "content"
+                || value.elements().next().is_some()
+                || value.members().any(|(_, inner)| inner.is_object() || inner.is_array())
+        };
+        match unknown.into_iter().flatten().find(could_be_messages).filter(|_| is_empty) {
+            Some((key, _)) => Err(Error::record(
+                format!("{key:?}"),
+                "is in no shinychat record, and nothing else here is a message; it would be imported empty",
+            )),
+            None => Ok(self),
+        }
     }
 }
 

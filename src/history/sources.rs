@@ -28,7 +28,7 @@ impl Item {
     /// None if it lies in a directory that the selection leaves out.
     pub(crate) fn read(&self, selection: &Selection) -> Result<Option<Envelope>> {
         match self.form.as_ref().map_err(Error::clone)? {
-            Form::Text(bytes) => Envelope::read(&Json::from_slice(bytes)?).map(Some),
+            Form::Text(bytes) => Envelope::read(&parse(bytes)?).map(Some),
             Form::Parsed(json) => Envelope::read(json).map(Some),
             Form::Directory => {
                 let name = |above| {
@@ -46,7 +46,7 @@ impl Item {
                 }
                 let loaded =
                     read::conversation(&self.path)?.ok_or_else(|| Error::record(RECORD, "is missing"))?;
-                Ok(Some(Envelope::new(partition, loaded)))
+                Envelope::new(partition, loaded).unless_foreign().map(Some)
             }
         }
     }
@@ -129,6 +129,11 @@ impl Sources {
     }
 }
 
+/// A record may be as deep as the limit allows, inside an envelope, inside a list.
+fn parse(bytes: &[u8]) -> Result<Json> {
+    Json::from_wrapped(bytes, 2)
+}
+
 /// Whether a file is one of the three in a conversation's directory.
 fn is_in_conversation(path: &Path) -> bool {
     path.file_name().is_some_and(|name| [RECORD, super::TURNS, super::UI].iter().any(|own| name == *own))
@@ -147,8 +152,7 @@ fn records(path: PathBuf) -> Box<dyn Iterator<Item = Item> + Send> {
     // It is JSON Lines if one of its first two lines is a whole record, so a damaged first line costs no other.
     let mut start: VecDeque<(usize, Result<Vec<u8>>)> = VecDeque::new();
     let is_blank = |line: &[u8]| matches!(line.trim_ascii(), b"" | b"\xef\xbb\xbf");
-    let is_record =
-        |line: &[u8]| !line.starts_with(b" ") && Json::from_slice(line).is_ok_and(|json| json.is_object());
+    let is_record = |line: &[u8]| !line.starts_with(b" ") && parse(line).is_ok_and(|json| json.is_object());
     let (mut tried, mut is_lines) = (0, false);
     while tried < 2
         && !is_lines
@@ -192,7 +196,7 @@ fn document(path: &Path, lines: impl Iterator<Item = Result<Vec<u8>>>) -> Result
         whole.extend(line?);
         check(whole.len())?;
     }
-    Json::from_slice(&whole)
+    parse(&whole)
 }
 
 /// Numbered lines, each with its line feed. An error is the last.

@@ -94,7 +94,7 @@ impl Directory {
             builder.create(&stage)?;
         }
         for (name, bytes) in NAMES.iter().zip(files) {
-            bytes.as_ref().map_or(Ok(()), |bytes| fs::write(stage.join(name), bytes))?;
+            bytes.as_ref().map_or(Ok(()), |bytes| write_file(&stage.join(name), bytes))?;
         }
         if !target.exists() {
             return builder
@@ -118,8 +118,17 @@ impl Directory {
         rustix::fs::syncfs(&self.manifest).map_err(|error| Error::io(&self.root, error.into()))?;
         #[cfg(all(unix, not(target_os = "linux")))]
         rustix::fs::sync();
+        #[cfg(not(unix))]
+        self.manifest.sync_all().map_err(|error| Error::io(&self.root, error))?;
         Ok(())
     }
+}
+
+fn write_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = File::create(path)?;
+    file.write_all(bytes)?;
+    // Unix syncs the whole export at its end, with one call that other systems lack.
+    if cfg!(unix) { Ok(()) } else { file.sync_all() }
 }
 
 fn mark(place: &str, files: &Files) -> String {

@@ -50,14 +50,19 @@ impl Json {
     /// Checks and compacts JSON text. `NaN` and `Infinity`, which Python writes, become `null`, and a
     /// leading byte order mark is skipped.
     pub fn parse(text: &str) -> Result<Self> {
-        normalize::normalize(text).map(Self::trusted)
+        normalize::normalize(text, 0).map(Self::trusted)
     }
 
     /// As [`Json::parse`], from UTF-8.
     pub fn from_slice(bytes: &[u8]) -> Result<Self> {
-        Self::parse(
-            str::from_utf8(bytes).map_err(|e| normalize::invalid(bytes, e.valid_up_to(), "not UTF-8"))?,
-        )
+        Self::from_wrapped(bytes, 0)
+    }
+
+    /// As [`Json::from_slice`], where the outermost `wrappers` levels do not count towards the limit on nesting.
+    pub(crate) fn from_wrapped(bytes: &[u8], wrappers: usize) -> Result<Self> {
+        let text =
+            str::from_utf8(bytes).map_err(|e| normalize::invalid(bytes, e.valid_up_to(), "not UTF-8"))?;
+        normalize::normalize(text, wrappers).map(Self::trusted)
     }
 
     /// The JSON form of anything that serde can serialise.

@@ -4,11 +4,11 @@ use super::scan;
 use super::text::{push_code_point, read_escape};
 use crate::{Error, Result, limits};
 
-pub(super) fn normalize(text: &str) -> Result<String> {
+pub(super) fn normalize(text: &str, wrappers: usize) -> Result<String> {
     limits::check("the size of a JSON text in bytes", text.len(), limits::RECORD_BYTES)?;
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     let mut pass = Pass { text, at: 0, copied: 0, out: String::with_capacity(text.len()) };
-    pass.document()?;
+    pass.document(wrappers)?;
     pass.replace(0, "");
     Ok(pass.out)
 }
@@ -33,11 +33,12 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    fn document(&mut self) -> Result<()> {
+    fn document(&mut self, wrappers: usize) -> Result<()> {
         let mut closers = smallvec::SmallVec::<[u8; 32]>::new();
         loop {
             if let Some(closer) = self.value()? {
-                limits::check("the depth of nested JSON", closers.len() + 1, limits::NESTING)?;
+                let depth = (closers.len() + 1).saturating_sub(wrappers);
+                limits::check("the depth of nested JSON", depth, limits::NESTING)?;
                 if self.next() == Some(closer) {
                     self.at += 1;
                 } else {

@@ -63,6 +63,8 @@ pub struct OpenOptions {
 impl OpenOptions {
     /// A history directory of shinychat's file store. Its conversations are listed and read as if they
     /// were in the store, and move into it when they are next saved. The directory is never written.
+    ///
+    /// For a file named `history.turntree` in such a directory, that directory is the default.
     pub fn legacy_dir(mut self, directory: impl Into<PathBuf>) -> Self {
         self.legacy_dir = Some(directory.into());
         self
@@ -84,7 +86,8 @@ impl OpenOptions {
     /// Opens the store at a path or a `postgresql://` URL.
     pub fn open(&self, location: impl AsRef<Path>) -> Result<Store> {
         let absolute = |path: &PathBuf| std::path::absolute(path).map_err(|error| Error::io(path, error));
-        let legacy = self.legacy_dir.as_ref().map(absolute).transpose()?.map(Legacy::new);
+        let legacy = self.legacy_dir.as_ref().map(absolute).transpose()?;
+        let legacy = legacy.or_else(|| Legacy::around(location.as_ref())).map(Legacy::new);
         let backend = backend::open_with(location.as_ref(), self.backend)?;
         Ok(Store(Arc::new(Inner { backend, legacy, cache: Cache::default(), writing: turn::Writing::new() })))
     }

@@ -37,7 +37,11 @@ pub struct Damage {
 impl Store {
     /// As [`verify`](Self::verify), for a store that may be too damaged to open.
     pub fn verify_at(location: impl AsRef<std::path::Path>) -> Result<Verification> {
-        match Self::options().create(false).open(location) {
+        Self::verify_opened(Self::options().create(false).open(location))
+    }
+
+    pub(crate) fn verify_opened(opened: Result<Self>) -> Result<Verification> {
+        match opened {
             Ok(store) => store.verify(),
             Err(error) => {
                 let mut found = Verification::default();

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::support::*;
 
 /// Runs a command on the site's store, and gives its status, output and errors.
-fn run(site: &Site, line: &str) -> (i32, String, String) {
+pub fn run(site: &Site, line: &str) -> (i32, String, String) {
     let mut words = line.split(' ');
     let mut command = Command::new(env!("CARGO_BIN_EXE_turntree"));
     let output = command
@@ -25,7 +25,7 @@ fn run(site: &Site, line: &str) -> (i32, String, String) {
 }
 
 #[track_caller]
-fn ask(site: &Site, line: &str) -> Value {
+pub fn ask(site: &Site, line: &str) -> Value {
     let (status, out, errors) = run(site, line);
     assert_eq!((status, errors.as_str()), (0, ""));
     serde_json::from_str(&out).unwrap()

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod command;
+mod command_safety;
 mod corpus;
 mod damage;
 mod disk_faults;

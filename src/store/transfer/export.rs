@@ -1,13 +1,14 @@
 //! From a store into files.
 
+use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{NoteKind, Subject, Transfer, TransferOptions, own};
 use crate::history::{self, Directory, Written};
 use crate::store::inventory::{self, Shelf};
 use crate::store::parallel;
-use crate::{AnyRecord, Error, Partition, RecordV1, Result, Schema, Store};
+use crate::{AnyRecord, Error, Partition, RecordV1, Result, Schema, Selection, Store};
 
 /// A conversation in the schema that was asked for.
 struct Outgoing {
@@ -41,6 +42,7 @@ impl Store {
     /// Each conversation is in `schema`, or by default as it is stored.
     ///
     /// Unless forced, it overwrites no file of JSON Lines, and in a directory only what an export wrote.
+    /// A file or a new directory appears whole or not at all. A selection that covers nothing is an error.
     pub fn export(
         &self,
         path: impl AsRef<Path>,
@@ -52,12 +54,25 @@ impl Store {
                 "an export is a directory or a file; use copy to fill a PostgreSQL database",
             ));
         }
-        let (path, survey) = (path.as_ref(), self.survey(&options.selection)?);
-        if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("jsonl") || ending == "ndjson") {
-            return create(path, options.force, |file| {
-                self.send_lines(survey, (file, path), schema, options)
-            });
+        let path = path.as_ref();
+        let is_lines = is_json_lines(path)?;
+        let survey = self.survey_some(&options.selection)?;
+        if is_lines {
+            create_file(path, options.force, |file| self.send_lines(survey, (file, path), schema, options))
+        } else if path.symlink_metadata().is_ok() {
+            self.send_directory(survey, path, schema, options)
+        } else {
+            create_directory(path, |new| self.send_directory(survey, new, schema, options))
         }
+    }
+
+    fn send_directory(
+        &self,
+        survey: (Vec<Shelf>, Transfer),
+        path: &Path,
+        schema: Option<Schema>,
+        options: &TransferOptions<'_>,
+    ) -> Result<Transfer> {
         let mut directory = Directory::open(path)?;
         let write = |partition: &Partition, outgoing: &Outgoing| match directory.write(
             partition,
@@ -80,7 +95,14 @@ impl Store {
         schema: Option<Schema>,
         options: &TransferOptions<'_>,
     ) -> Result<Transfer> {
-        self.send_lines(self.survey(&options.selection)?, (out, Path::new("-")), schema, options)
+        self.send_lines(self.survey_some(&options.selection)?, (out, Path::new("-")), schema, options)
+    }
+
+    /// As `survey`, where a selection that covers nothing is taken for a mistake.
+    pub(crate) fn survey_some(&self, selection: &Selection) -> Result<(Vec<Shelf>, Transfer)> {
+        let (shelves, tally) = self.survey(selection)?;
+        let is_mistaken = shelves.is_empty() && tally.failed == 0 && *selection != Selection::default();
+        if is_mistaken { Err(Error::NothingSelected) } else { Ok((shelves, tally)) }
     }
 
     fn send_lines(
@@ -141,23 +163,77 @@ impl Store {
     }
 }
 
+/// False for a history directory. A name that asks for any other format is refused.
+fn is_json_lines(path: &Path) -> Result<bool> {
+    let is_directory = path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator);
+    let ending = path.extension().filter(|_| !is_directory).map(|own| own.to_string_lossy().to_lowercase());
+    match ending.as_deref() {
+        Some("jsonl" | "ndjson") => Ok(true),
+        Some(other) if other.starts_with(char::is_alphabetic) => Err(Error::operation(format!(
+            "cannot export as {other:?}: end the name in .jsonl for JSON Lines, or in a slash for a history directory"
+        ))),
+        _ => Ok(false),
+    }
+}
+
 /// Fills a file that only its owner can read, and that appears whole or not at all.
-fn create<T>(path: &Path, overwrite: bool, fill: impl FnOnce(&std::fs::File) -> Result<T>) -> Result<T> {
-    let failed = |error| Error::io(path, error);
-    if !overwrite && path.symlink_metadata().is_ok() {
+fn create_file(
+    path: &Path,
+    overwrite: bool,
+    fill: impl FnOnce(&File) -> Result<Transfer>,
+) -> Result<Transfer> {
+    let (failed, exists) = (|error| Error::io(path, error), path.symlink_metadata().is_ok());
+    if exists && !overwrite {
         return Err(failed(io::Error::new(
             ErrorKind::AlreadyExists,
             "it already exists; overwrite it with force",
         )));
     }
-    let whole = std::path::absolute(path).map_err(failed)?;
-    let directory = whole.parent().unwrap_or(&whole);
-    let file = std::fs::create_dir_all(directory)
-        .and_then(|()| tempfile::NamedTempFile::new_in(directory))
-        .map_err(failed)?;
-    let result = fill(file.as_file())?;
+    let target = Target::new(path)?;
+    let file = tempfile::NamedTempFile::new_in(&target.nearest).map_err(failed)?;
+    let tally = fill(file.as_file())?;
+    if exists && tally.failed > 0 {
+        return Err(Error::operation(format!(
+            "{path:?} is left as it was, since some conversations are unreadable; export the rest to a new file"
+        )));
+    }
     file.as_file().sync_all().map_err(failed)?;
-    if overwrite { file.persist(path) } else { file.persist_noclobber(path) }
-        .map_err(|error| failed(error.error))?;
-    crate::backend::sync_name(&whole).map(|()| result).map_err(failed)
+    target.publish(tally, || {
+        Ok(drop(if overwrite { file.persist(path) } else { file.persist_noclobber(path) }?))
+    })
+}
+
+/// Fills a new directory, which appears whole or not at all.
+fn create_directory(path: &Path, fill: impl FnOnce(&Path) -> Result<Transfer>) -> Result<Transfer> {
+    let target = Target::new(path)?;
+    let directory = tempfile::tempdir_in(&target.nearest).map_err(|error| Error::io(path, error))?;
+    target.publish(fill(directory.path())?, || fs::rename(directory.path(), path))
+}
+
+/// Where an export will appear.
+struct Target {
+    path: PathBuf,
+    /// The nearest directory above it that exists, where it is put together.
+    nearest: PathBuf,
+}
+
+impl Target {
+    fn new(path: &Path) -> Result<Self> {
+        let path = std::path::absolute(path).map_err(|error| Error::io(path, error))?;
+        Ok(Self {
+            nearest: path.ancestors().skip(1).find(|above| above.exists()).unwrap_or(&path).into(),
+            path,
+        })
+    }
+
+    /// Gives the export its name, unless every conversation failed.
+    fn publish(&self, tally: Transfer, rename: impl FnOnce() -> io::Result<()>) -> Result<Transfer> {
+        if tally.added > 0 || tally.failed == 0 {
+            fs::create_dir_all(self.path.parent().unwrap_or(&self.nearest))
+                .and_then(|()| rename())
+                .and_then(|()| crate::backend::sync_name(&self.path))
+                .map_err(|error| Error::io(&self.path, error))?;
+        }
+        Ok(tally)
+    }
 }

@@ -16,17 +16,34 @@ impl Store {
     /// History whose directory names hide its owner is found as soon as they ask for it. A bare record
     /// goes to the selection's partition, whose names default to `chat` and the empty string.
     pub fn import(&self, sources: &[impl AsRef<Path>], options: &TransferOptions<'_>) -> Result<Transfer> {
-        self.import_found(Sources::find(sources)?, options)
+        Self::import_into(|| Ok(self.clone()), sources, options)
     }
 
-    pub(crate) fn import_found(&self, sources: Sources, options: &TransferOptions<'_>) -> Result<Transfer> {
-        let total = sources.count();
-        self.receive(
-            (sources.into_items(), total),
-            |item| parcel(&item, &options.selection),
-            options,
-            Transfer::default(),
-        )
+    /// Calls `open` only if there is something to import, or nothing went wrong. So a mistake leaves no
+    /// empty store behind.
+    pub(crate) fn import_into(
+        open: impl FnOnce() -> Result<Self>,
+        sources: &[impl AsRef<Path>],
+        options: &TransferOptions<'_>,
+    ) -> Result<Transfer> {
+        let (sources, mut tally) = (Sources::find(sources)?, Transfer::default());
+        let (count, mut passed) = (sources.count(), 0);
+        let mut items = sources.into_items().peekable();
+        while let Some(item) = items.peek() {
+            match parcel(item, &options.selection) {
+                Parcel { prepared: Ok(Some(_)), .. } => break,
+                Parcel { prepared: Ok(None), .. } => {}
+                Parcel { prepared: Err(error), subject, .. } => tally.fail(&subject, &error),
+            }
+            crate::wait::check_interrupt()?;
+            passed += 1;
+            items.next();
+        }
+        if items.peek().is_none() && (tally.failed > 0 || options.selection != Selection::default()) {
+            return Ok(tally);
+        }
+        let total = count.map(|count| count - passed);
+        open()?.receive((items, total), |item| parcel(&item, &options.selection), options, tally)
     }
 }
 

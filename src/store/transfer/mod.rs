@@ -31,7 +31,7 @@ impl TransferOptions<'_> {
         if self.progress.is_some_and(|progress| progress(done, total).is_break()) {
             Err(Error::Interrupted)
         } else {
-            Ok(())
+            crate::wait::check_interrupt()
         }
     }
 }
@@ -153,7 +153,9 @@ impl super::Store {
 /// Keeps an error that concerns one conversation, and passes on one that would fail all the others too.
 fn own<T>(result: Result<T>) -> Result<Result<T>> {
     match result {
-        Err(error @ (Error::Database { .. } | Error::Closed | Error::Interrupted)) => Err(error),
+        Err(
+            error @ (Error::Database { .. } | Error::TimedOut { .. } | Error::Closed | Error::Interrupted),
+        ) => Err(error),
         result => Ok(result),
     }
 }

@@ -30,12 +30,12 @@ impl Store {
     ) -> Result<Transfer> {
         thread::scope(|scope| {
             let (batches, to_commit) = sync_channel::<Vec<Parcel>>(0);
-            let committer = scope.spawn(move || {
+            let committer = scope.spawn(crate::wait::inherit_stop(move || {
                 to_commit
                     .into_iter()
                     .try_for_each(|batch| self.commit_parcels(batch, options.force, &mut tally))?;
                 Ok(tally)
-            });
+            }));
             let (mut batch, mut bytes, mut done) = (Vec::new(), 0, 0);
             // A committer that has hung up has an error of its own to give.
             let send = |batch| batches.send(batch).map_err(|_| Error::Interrupted);

@@ -52,6 +52,7 @@ pub mod limits;
 mod merge;
 mod model;
 mod report;
+mod search;
 mod store;
 mod tables;
 mod upgrade;

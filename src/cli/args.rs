@@ -54,7 +54,7 @@ pub(super) enum Command {
     /// Draw a conversation's branches, with the active one marked
     #[command(after_help = "Example:\n  turntree show chats.turntree ID | less")]
     Show(Conversation),
-    /// Find text in titles and messages, on all branches and in any case
+    /// Find words in titles and messages on all branches, whatever their case and accents
     #[command(after_help = "Example:\n  turntree search chats.turntree 'high tide' --scope ada@example.com")]
     Search(Search),
     /// Write a shinychat history directory, or JSON Lines
@@ -221,7 +221,7 @@ pub(super) struct Turns {
 pub(super) struct Search {
     #[command(flatten)]
     pub(super) of: Partitions,
-    /// The text to find. It is not a pattern
+    /// The words to find, in any order. A "quoted phrase" stays together
     pub(super) text: String,
     /// At most this many hits
     #[arg(long)]

@@ -1,8 +1,9 @@
 //! Commands that read.
 
 use super::args::{Conversation, Get, List, Names, Partitions, Search, Turns};
-use super::terminal::{self, print_json, print_table};
+use super::terminal::{self, Table, print_json, print_table};
 use super::{Exit, Failure, Out, quantity, status};
+use crate::search::Query;
 use crate::{Describe, Error, Json, ListEntry, Partition, Store};
 
 /// The one partition, of those that the names allow, that has this conversation.
@@ -79,7 +80,9 @@ pub(super) fn print_entries(out: Out<'_>, entries: &[(Partition, ListEntry)]) ->
             terminal::excerpt(&entry.title.to_string_lossy(), 80),
         ]
     };
-    print_table(out, ["ID", "CHAT", "SCOPE", "UPDATED (UTC)", ">SIZE", "TITLE"], entries.iter().map(row))
+    let table =
+        Table::new(["ID", "CHAT", "SCOPE", "UPDATED (UTC)", ">SIZE", "TITLE"], entries.iter().map(row));
+    table.fit(&[4, 1, 2, 3], |title, _| title.to_owned()).print(out)
 }
 
 pub(super) fn partitions(args: &Partitions, out: Out<'_>) -> Exit {
@@ -125,6 +128,7 @@ pub(super) fn search(Search { of, text, limit }: &Search, out: Out<'_>) -> Exit 
             hit.snippet,
         ]
     });
-    print_table(out, ["ID", "SCOPE", "NODE", "TEXT"], rows)?;
+    let (table, query) = (Table::new(["ID", "SCOPE", "NODE", "TEXT"], rows), Query::parse(text));
+    table.fit(&[2, 1], |snippet, width| query.lead_with_match(snippet, width / 4)).print(out)?;
     Ok(status::OK)
 }

@@ -8,6 +8,7 @@ use console::{measure_text_width, style};
 use super::args::Conversation;
 use super::terminal::{self, excerpt, plain};
 use super::{Exit, Out, quantity, read, status};
+use crate::model::part::Part;
 use crate::model::{Ix, Nodes, Tree};
 use crate::{Json, Message, NodeRef, Record, Status};
 
@@ -95,15 +96,17 @@ fn remarks(tree: &Tree, node: NodeRef<'_>) -> String {
 }
 
 fn words(message: &Message) -> String {
-    let tools =
-        message.segments().into_iter().filter(|block| block.get("type") == Some("tool_request".into()));
-    let tools = tools.filter_map(|block| block.get("tool_name")?.as_text());
-    let files = message.attachments().into_iter().filter_map(|file| file.get("name")?.as_text());
-    tools.chain(files).map(|name| format!("[{name}] ")).chain([message.text()]).collect()
+    let names = message.parts().into_iter().filter_map(|part| match part {
+        Part::Call { name, .. } | Part::File { name, .. } if !name.is_empty() => Some(format!("[{name}] ")),
+        _ => None,
+    });
+    names.chain([message.text()]).collect()
 }
 
+/// The names of the tools that were called, up to the first words.
 fn reply(node: NodeRef<'_>) -> String {
-    node.messages.iter().map(words).find(|text| !text.trim().is_empty()).unwrap_or_default()
+    let first_words = node.messages.iter().position(|message| !message.text().trim().is_empty());
+    node.messages.iter().take(first_words.map_or(usize::MAX, |at| at + 1)).map(words).collect()
 }
 
 fn summary(node: NodeRef<'_>, width: usize) -> String {

@@ -44,26 +44,61 @@ pub(super) fn print_table<const N: usize>(
     headings: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> io::Result<()> {
-    let rows = rows.into_iter().map(|row| row.map(|cell| plain(&cell).into_owned()));
-    let rows: Vec<_> = [headings.map(|heading| heading.trim_start_matches('>').to_owned())]
-        .into_iter()
-        .chain(rows)
-        .collect();
-    let widths: [usize; N] = std::array::from_fn(|at| {
-        rows.iter().map(|row| measure_text_width(&row[at])).max().unwrap_or(0).min(56)
-    });
-    for row in &rows {
-        let cell = |at: usize| {
-            pad_str(
-                &row[at],
-                widths[at],
-                if headings[at].starts_with('>') { Alignment::Right } else { Alignment::Left },
-                None,
-            )
-        };
-        writeln!(out, "{}", (0..N).map(cell).collect::<Vec<_>>().join("  ").trim_end())?;
+    Table::new(headings, rows).print(out)
+}
+
+/// Rows of cells that are safe to print, under their headings.
+pub(super) struct Table<const N: usize> {
+    rows: Vec<[String; N]>,
+    to_the_right: [bool; N],
+    /// None for a column that is left out.
+    widths: [Option<usize>; N],
+}
+
+impl<const N: usize> Table<N> {
+    pub(super) fn new(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Self {
+        let rows = rows.into_iter().map(|row| row.map(|cell| plain(&cell).into_owned()));
+        let first = headings.map(|heading| heading.trim_start_matches('>').to_owned());
+        let rows: Vec<_> = [first].into_iter().chain(rows).collect();
+        let widths =
+            std::array::from_fn(|at| rows.iter().map(|row| measure_text_width(&row[at]).min(56)).max());
+        Self { rows, to_the_right: headings.map(|heading| heading.starts_with('>')), widths }
     }
-    Ok(())
+
+    /// On a terminal, leaves out the `spare` columns, in that order, until the last column has room. What
+    /// still overflows there is passed to `shorten` with the width, and cut. A pipe gets everything.
+    pub(super) fn fit(mut self, spare: &[usize], shorten: impl Fn(&str, usize) -> String) -> Self {
+        if !io::stdout().is_terminal() {
+            return self;
+        }
+        let (whole, wanted) = (width(), self.widths[N - 1].unwrap_or(0).min(24));
+        let room = |widths: &[Option<usize>]| {
+            whole.saturating_sub(widths[..N - 1].iter().flatten().map(|width| width + 2).sum())
+        };
+        for &column in spare {
+            if room(&self.widths) < wanted {
+                self.widths[column] = None;
+            }
+        }
+        let room = room(&self.widths).max(1);
+        for cell in self.rows.iter_mut().map(|row| &mut row[N - 1]) {
+            if measure_text_width(cell) > room {
+                *cell = excerpt(&shorten(cell, room), room);
+            }
+        }
+        self
+    }
+
+    pub(super) fn print(&self, out: Out<'_>) -> io::Result<()> {
+        for row in &self.rows {
+            let cell = |at: usize| {
+                let alignment = if self.to_the_right[at] { Alignment::Right } else { Alignment::Left };
+                Some(pad_str(&row[at], self.widths[at]?, alignment, None))
+            };
+            writeln!(out, "{}", (0..N).filter_map(cell).collect::<Vec<_>>().join("  ").trim_end())?;
+        }
+        Ok(())
+    }
 }
 
 pub(super) fn name(partition: &Partition) -> String {

@@ -1,9 +1,11 @@
 //! Displayed messages.
 
+use super::part::{self, Part};
 use crate::json::{Nulls, ObjectWriter, Reader, write_array};
 use crate::{Error, Json, Result, Text};
 
-/// One displayed message: a JSON object with a `role` and `segments`, kept as it was given.
+/// One displayed message: a JSON object, kept as it was given. It has a `role` and either `segments` or, as
+/// models' APIs take it, `content`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Message(Json);
 
@@ -75,12 +77,18 @@ impl Message {
         self.list("attachments")
     }
 
-    /// The content of the text segments, joined by blank lines.
+    /// What it says in words, with blank lines between its pieces. HTML gives the text that it shows.
+    /// Reasoning, tools and attachments are left out.
     pub fn text(&self) -> String {
-        let texts = self.segments().into_iter().filter(|segment| segment.get("type").is_none());
-        let contents =
-            texts.filter_map(|text| Some(text.get("content")?.as_escaped()?.to_string_lossy().into_owned()));
-        contents.filter(|content| !content.is_empty()).collect::<Vec<_>>().join("\n\n")
+        part::paragraphs(self.parts().into_iter().filter_map(|part| match part {
+            Part::Text(text) => Some(text),
+            _ => None,
+        }))
+    }
+
+    /// All that it shows, in order.
+    pub(crate) fn parts(&self) -> Vec<Part> {
+        part::parts(&self.0)
     }
 
     fn list(&self, key: &str) -> Vec<Json> {

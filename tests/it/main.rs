@@ -16,6 +16,7 @@ mod processes;
 mod properties;
 mod reports;
 mod saving;
+mod search;
 mod size;
 mod support;
 mod upstream;

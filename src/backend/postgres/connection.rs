@@ -1,24 +1,22 @@
 //! A session with the server. Statements queue up and travel together, in one round trip, when an answer
 //! is needed.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
+use std::ffi::CString;
+use std::time::Duration;
 
-use bytes::{BufMut, BytesMut};
-use fallible_iterator::FallibleIterator;
-use postgres_protocol::IsNull;
-use postgres_protocol::message::backend::{DataRowBody, Message};
-use postgres_protocol::message::frontend;
-use postgres_protocol::types::{ArrayDimension, array_to_sql};
+use smallvec::SmallVec;
 
 use super::fault::{Attempt, Fault};
-use super::login;
-use super::settings::{Server, Settings};
-use super::wire::Wire;
+use super::libpq::{Kind, Next, Reply, Session, Statement};
+use super::settings::Settings;
+use super::{pooler, system};
+use crate::Error;
+use crate::wait::Deadline;
 
-const BINARY: i16 = 1;
-const BYTEA: u32 = 17;
-/// The replies to this many statements fit the socket's buffers, so neither side blocks the other.
-const MOST_QUEUED: usize = 128;
+/// An answer that comes this soon is taken without a look at the clock or the caller's stop check.
+const PROMPT: Duration = Duration::from_millis(25);
 
 pub(super) enum Argument<'a> {
     /// A `bytea` or a `text`.
@@ -28,15 +26,51 @@ pub(super) enum Argument<'a> {
     List(Vec<&'a [u8]>),
 }
 
+impl Argument<'_> {
+    fn encode(&self) -> Cow<'_, [u8]> {
+        const BYTEA: usize = 17;
+        // libpq refuses an argument that is too long for these to be right.
+        let word = |number: usize| (number as u32).to_be_bytes();
+        match self {
+            Self::Bytes(bytes) => Cow::Borrowed(bytes),
+            Self::Integer(integer) => integer.to_be_bytes().to_vec().into(),
+            Self::List(items) => {
+                // One dimension, no nulls, the items' type, their number and the first one's index.
+                let mut array = [1, 0, BYTEA, items.len(), 1].map(word).concat();
+                array.reserve(items.iter().map(|item| 4 + item.len()).sum());
+                for item in items {
+                    array.extend(word(item.len()));
+                    array.extend_from_slice(item);
+                }
+                array.into()
+            }
+        }
+    }
+}
+
 /// Receives the columns of a row, in binary.
 pub(super) type Rows<'a> = &'a mut dyn FnMut(&[&[u8]]) -> Attempt;
 
+pub(super) fn integer(column: Option<&&[u8]>) -> Attempt<i64> {
+    column.and_then(|bytes| (*bytes).try_into().ok()).map(i64::from_be_bytes).ok_or_else(Fault::unexpected)
+}
+
+fn c_string(text: &str) -> Attempt<CString> {
+    CString::new(text).map_err(|_| Fault::Unusable("a statement contains a NUL".into()))
+}
+
 pub(super) struct Connection {
-    wire: Wire,
+    session: Session,
+    answer_timeout: Duration,
+    /// Behind a pooler, each transaction may run in another of the server's sessions.
+    is_pooled: bool,
+    /// What each transaction sets, because a pooler refused it at login.
+    local_settings: Vec<(String, String)>,
     prepared: HashSet<u64>,
+    /// Statements and preparations that wait for the next round trip.
     queued: usize,
-    /// Batches that were sent without waiting for their replies.
-    unread: usize,
+    /// The number of statements in each batch that was sent without waiting for its replies.
+    unread: Vec<usize>,
     /// False after the server refused something or a reply was left half read.
     sound: bool,
     /// Random, and names this connection's row of receipts.
@@ -44,55 +78,40 @@ pub(super) struct Connection {
     pub(super) commits: i64,
 }
 
-pub(super) fn integer(column: Option<&&[u8]>) -> Attempt<i64> {
-    column.and_then(|bytes| (*bytes).try_into().ok()).map(i64::from_be_bytes).ok_or_else(Fault::unexpected)
-}
-
-fn encode(
-    argument: &Argument<'_>,
-    out: &mut BytesMut,
-) -> Result<IsNull, Box<dyn std::error::Error + Send + Sync>> {
-    match argument {
-        Argument::Bytes(bytes) => out.put_slice(bytes),
-        Argument::Integer(integer) => out.put_i64(*integer),
-        Argument::List(items) => {
-            let dimension = ArrayDimension { len: items.len().try_into()?, lower_bound: 1 };
-            array_to_sql([dimension], BYTEA, items, |item, out| encode(&Argument::Bytes(item), out), out)?;
-        }
-    }
-    Ok(IsNull::No)
-}
-
-fn deliver(row: &DataRowBody, rows: Rows<'_>) -> Attempt {
-    let columns =
-        row.ranges().map(|range| Ok(range.and_then(|range| row.buffer().get(range)).unwrap_or_default()));
-    rows(&columns.collect::<Vec<_>>()?)
-}
-
 impl Connection {
-    /// Connects to the first of the servers that will do.
+    /// Blocks, and cannot be interrupted while it does.
     pub(super) fn open(settings: &Settings) -> Attempt<Self> {
-        let mut outcome = Err(Fault::Unusable("there is no host".into()));
-        for server in &settings.servers {
-            outcome = Self::open_at(settings, server);
-            if !outcome.as_ref().is_err_and(Fault::is_outage) {
-                break;
+        let mut parameters =
+            system::with_paths(&settings.parameters, system::SOCKET_DIRECTORY).map_err(Fault::Unusable)?;
+        let mut local_settings = Vec::new();
+        let session = match Session::connect(&parameters) {
+            Err(message) if pooler::refuses_options(&message) => {
+                local_settings = pooler::settings(&parameters.get("options"))?;
+                parameters.set("options", "");
+                Session::connect(&parameters)
             }
-        }
-        outcome
+            session => session,
+        };
+        let mut connection = Self {
+            session: session.map_err(Fault::from_login)?,
+            answer_timeout: settings.answer_timeout(),
+            is_pooled: true,
+            local_settings,
+            prepared: HashSet::new(),
+            queued: 0,
+            unread: Vec::new(),
+            sound: true,
+            id: crate::model::random().cast_signed(),
+            commits: 0,
+        };
+        // A pooler answers the login itself, and makes up a process id.
+        let process = connection.integer("SELECT pg_backend_pid()::bigint", &[])?;
+        connection.is_pooled = process != Some(connection.session.server_process());
+        Ok(connection)
     }
 
-    fn open_at(settings: &Settings, server: &Server) -> Attempt<Self> {
-        let wire = login::connect(settings, server)?;
-        wire.set_timeout(Some(settings.socket_timeout))?;
-        let id = crate::model::random().cast_signed();
-        let mut connection =
-            Self { wire, prepared: HashSet::new(), queued: 0, unread: 0, sound: true, id, commits: 0 };
-        let read_only = "SELECT current_setting('transaction_read_only')::bool::int::bigint";
-        if settings.needs_primary && connection.integer(read_only, &[])? != Some(0) {
-            return Err(Fault::Lost("no server accepts writes".into()));
-        }
-        Ok(connection)
+    pub(super) fn is_sound(&self) -> bool {
+        self.sound
     }
 
     pub(super) fn is_reusable(&self) -> bool {
@@ -103,27 +122,69 @@ impl Connection {
         self.sound = false;
     }
 
-    /// Adds a statement to the next round trip. It is prepared on first use, and its rows are ignored.
+    /// Queues a `BEGIN`. Every statement that names a table without its schema must be in a transaction.
+    pub(super) fn begin(&mut self, sql: &str) -> Attempt {
+        self.queue(sql, &[])?;
+        self.local_settings.clone().iter().try_for_each(|(name, value)| {
+            let arguments = [name, value].map(|text| Argument::Bytes(text.as_bytes()));
+            self.queue("SELECT set_config($1, $2, true)", &arguments)
+        })
+    }
+
+    pub(super) fn commit(&mut self) -> Attempt {
+        self.queue("COMMIT", &[])?;
+        self.run(&mut |_| Ok(()))
+    }
+
+    /// Ends the transaction, without waiting to hear that it has ended.
+    pub(super) fn roll_back(&mut self) {
+        if self.sound {
+            self.sound = self.queue("ROLLBACK", &[]).is_ok() && self.session.end_batch().is_ok();
+            self.unread.push(std::mem::take(&mut self.queued));
+        }
+    }
+
+    /// Adds a statement to the next round trip. It is prepared on first use, unless there is a pooler.
     pub(super) fn queue(&mut self, sql: &str, arguments: &[Argument<'_>]) -> Attempt {
-        if self.queued >= MOST_QUEUED {
-            self.run(&mut |_| Ok(()))?;
+        if self.is_pooled {
+            return self.queue_once(sql, arguments);
         }
-        self.queued += 1;
-        let out = &mut self.wire.outgoing;
         let hash = xxhash_rust::xxh3::xxh3_64(sql.as_bytes());
-        let name = format!("turntree_{hash:x}");
+        let name = c_string(&format!("turntree_{hash:x}"))?;
         if self.prepared.insert(hash) {
-            frontend::parse(&name, sql, [], out)?;
+            self.queued += 1;
+            self.session.prepare(&name, &c_string(sql)?).map_err(Fault::Lost)?;
         }
-        frontend::bind("", &name, [BINARY], arguments, encode, [BINARY], out)
-            .map_err(|_| Fault::Unusable("a row is too large for PostgreSQL".into()))?;
-        Ok(frontend::execute("", 0, out)?)
+        self.send(Statement::Prepared(&name), arguments)
+    }
+
+    /// Adds a statement to the next round trip, and does not prepare it.
+    pub(super) fn queue_once(&mut self, sql: &str, arguments: &[Argument<'_>]) -> Attempt {
+        // A pooler may hand its session to another client when a transaction ends, with half of the next in it.
+        if self.is_pooled && !self.unread.is_empty() {
+            self.sound = false;
+            self.catch_up()?;
+            self.sound = true;
+        }
+        self.send(Statement::Text(&c_string(sql)?), arguments)
+    }
+
+    fn send(&mut self, statement: Statement<'_>, arguments: &[Argument<'_>]) -> Attempt {
+        let encoded: SmallVec<[_; 5]> = arguments.iter().map(Argument::encode).collect();
+        let arguments: SmallVec<[&[u8]; 5]> = encoded.iter().map(|bytes| &**bytes).collect();
+        self.queued += 1;
+        self.session.send(statement, &arguments).map_err(Fault::Lost)
     }
 
     /// Runs the queued statements, and streams the last one's rows.
     pub(super) fn run(&mut self, rows: Rows<'_>) -> Attempt {
-        frontend::sync(&mut self.wire.outgoing);
-        self.round_trip(rows)
+        self.sound = false;
+        self.session.end_batch().map_err(Fault::Lost)?;
+        self.catch_up()?;
+        let statements = std::mem::take(&mut self.queued);
+        let delivered = self.read_batch(statements, rows)?;
+        self.sound = true;
+        delivered
     }
 
     /// The first column of a statement's last row.
@@ -134,63 +195,74 @@ impl Connection {
         Ok(value)
     }
 
-    /// Runs statements that cannot be prepared, with nothing queued.
-    pub(super) fn script(&mut self, sql: &str) -> Attempt {
-        frontend::query(sql, &mut self.wire.outgoing)?;
-        self.round_trip(&mut |_| Ok(()))
-    }
-
-    /// Runs a script that may take any time.
-    pub(super) fn slow_script(&mut self, settings: &Settings, sql: &str) -> Attempt {
-        self.wire.set_timeout(None)?;
-        let result = self.script(sql);
-        self.wire.set_timeout(Some(settings.socket_timeout)).inspect_err(|_| self.sound = false)?;
+    /// Runs a statement outside any transaction, for as long as it takes or until the caller stops it.
+    pub(super) fn run_long(&mut self, sql: &str) -> Attempt {
+        self.queue_once(sql, &[])?;
+        let usual = std::mem::replace(&mut self.answer_timeout, Duration::MAX);
+        let result = self.run(&mut |_| Ok(()));
+        self.answer_timeout = usual;
         result
     }
 
-    /// Ends the transaction, without waiting to hear that it has ended.
-    pub(super) fn roll_back(&mut self) {
-        if self.sound {
-            self.sound = self.queue("ROLLBACK", &[]).is_ok() && {
-                frontend::sync(&mut self.wire.outgoing);
-                self.wire.send().is_ok()
-            };
-            self.queued = 0;
-            self.unread += 1;
+    /// Reads the replies that earlier users of the connection did not wait for.
+    fn catch_up(&mut self) -> Attempt {
+        for statements in std::mem::take(&mut self.unread) {
+            self.read_batch(statements, &mut |_| Ok(())).flatten().map_err(|fault| match fault {
+                Fault::Refused { .. } => Fault::Lost(fault.reason()),
+                _ => fault,
+            })?;
+        }
+        Ok(())
+    }
+
+    /// The outer error is the server's or the connection's, and the inner one is what `rows` returned.
+    fn read_batch(&mut self, statements: usize, rows: Rows<'_>) -> Attempt<Attempt> {
+        let mut delivered = Ok(());
+        for left in (0..statements).rev() {
+            if left == 0 {
+                self.session.stream_rows();
+            }
+            while let Some(reply) = self.receive()? {
+                match reply.kind() {
+                    // It is then unknown which statements were prepared, and the server may have become a standby.
+                    Kind::Error => return Err(Fault::from_server(&reply)),
+                    Kind::Row if delivered.is_ok() => {
+                        delivered = rows(&reply.columns().collect::<SmallVec<[_; 3]>>());
+                        if matches!(delivered, Err(Fault::Ours(Error::Interrupted))) {
+                            return delivered.map(Ok);
+                        }
+                    }
+                    _ => {}
+                }
+            }
+        }
+        match self.receive()?.map(|reply| (reply.kind(), reply)) {
+            Some((Kind::EndOfBatch, _)) => Ok(delivered),
+            Some((Kind::Error, reply)) => Err(Fault::from_server(&reply)),
+            _ => Err(Fault::unexpected()),
         }
     }
 
-    fn round_trip(&mut self, rows: Rows<'_>) -> Attempt {
-        self.sound = false;
-        let mut ignored = std::mem::take(&mut self.queued).saturating_sub(1);
-        self.wire.send()?;
-        let (mut refusal, mut delivered) = (None, Ok(()));
+    /// The next reply, or none at the end of a statement's replies.
+    fn receive(&mut self) -> Attempt<Option<Reply>> {
+        let mut silence: Option<Deadline> = None;
         loop {
-            match self.wire.receive()? {
-                Message::ErrorResponse(body) => match Fault::from_server(&body) {
-                    (fault, false) if self.unread == 0 => refusal = Some(fault),
-                    (fault, _) => return Err(Fault::Lost(fault.reason())),
-                },
-                Message::ReadyForQuery(_) if self.unread > 0 => self.unread -= 1,
-                _ if self.unread > 0 => {}
-                Message::ReadyForQuery(_) => break,
-                Message::CommandComplete(_) => ignored = ignored.saturating_sub(1),
-                Message::DataRow(row) if ignored == 0 && delivered.is_ok() => delivered = deliver(&row, rows),
-                _ => {}
+            match self.session.poll() {
+                Next::Reply(reply) => return Ok(Some(reply)),
+                Next::EndOfStatement => return self.session.check_open().map(|()| None).map_err(Fault::Lost),
+                Next::NotYet => {}
             }
+            let time = silence.map_or(Ok(PROMPT), next_slice)?;
+            let moved = self.session.wait(time).map_err(Fault::Lost)?;
+            silence = (!moved).then(|| silence.unwrap_or_else(|| Deadline::after(self.answer_timeout)));
         }
-        // After a refusal it is unknown which statements were prepared, and the server may have become a standby.
-        self.sound = refusal.is_none();
-        refusal.map_or(delivered, Err)
     }
 }
 
-impl Drop for Connection {
-    fn drop(&mut self) {
-        // Spares the server's log a complaint.
-        if self.is_reusable() {
-            frontend::terminate(&mut self.wire.outgoing);
-            let _ = self.wire.send();
-        }
-    }
+/// How long to wait for the server before asking again.
+pub(super) fn next_slice(deadline: Deadline) -> Attempt<Duration> {
+    deadline.next_slice("the database").map_err(|error| match error {
+        Error::TimedOut { .. } => Fault::Silent,
+        other => other.into(),
+    })
 }

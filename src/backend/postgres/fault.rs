@@ -1,10 +1,6 @@
 //! Why talking to the server failed, sorted by what can be done about it.
 
-use std::io;
-
-use fallible_iterator::FallibleIterator;
-use postgres_protocol::message::backend::ErrorResponseBody;
-
+use super::libpq::Reply;
 use super::settings::Settings;
 use crate::Error;
 
@@ -12,8 +8,12 @@ pub(super) type Attempt<T = ()> = Result<T, Fault>;
 
 #[derive(Debug, Clone)]
 pub(super) enum Fault {
-    /// There is no connection. Whatever was sent may or may not have been done.
+    /// No connection could be made.
+    Unreachable(String),
+    /// The connection ended. Whatever was sent may or may not have been done.
     Lost(String),
+    /// The server said nothing for the whole timeout. Whatever was sent may or may not have been done.
+    Silent,
     /// The server did not do it, for the reason that this SQLSTATE gives.
     Refused {
         code: String,
@@ -26,26 +26,11 @@ pub(super) enum Fault {
 
 pub(super) const LOCK_TIMEOUT: &str = "55P03";
 pub(super) const DUPLICATE_TABLE: &str = "42P07";
-pub(super) const NO_SUCH_DATABASE: &str = "3D000";
-pub(super) const STARTING_OR_STOPPING: &str = "57P03";
-const TOO_MANY_CONNECTIONS: &str = "53300";
+pub(super) const NO_SUCH_TABLE: &str = "42P01";
 const SERIALIZATION_FAILURE: &str = "40001";
 const DEADLOCK: &str = "40P01";
-const NO_SUCH_TABLE: &str = "42P01";
 const DAMAGED_DATA: &str = "XX001";
 const DAMAGED_INDEX: &str = "XX002";
-
-impl From<io::Error> for Fault {
-    fn from(error: io::Error) -> Self {
-        match error.kind() {
-            io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => {
-                Self::Lost("the server did not answer in time".into())
-            }
-            io::ErrorKind::UnexpectedEof => Self::Lost("the server closed the connection".into()),
-            _ => Self::Lost(error.to_string()),
-        }
-    }
-}
 
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
@@ -53,20 +38,54 @@ impl From<Error> for Fault {
     }
 }
 
+/// libpq gives no SQLSTATE for a failed login, so its words must tell. If the server speaks another language,
+/// the failure counts as an outage, and its message still reaches the caller.
+const LOGIN_REFUSED: [&str; 9] = [
+    "authentication failed",
+    "authentication method",
+    "no password supplied",
+    "pg_hba.conf",
+    "certificate verify failed",
+    "certificate file",
+    "does not match host name",
+    "does not exist",
+    "no such database",
+];
+const NO_SUCH_DATABASE: [&str; 2] = ["FATAL: database \"", "no such database"];
+const NOT_READY: [&str; 3] = ["the database system is", "too many", "connection slots"];
+
+fn mentions(message: &str, phrases: &[&str]) -> bool {
+    phrases.iter().any(|phrase| message.contains(phrase))
+}
+
 impl Fault {
-    pub(super) fn unexpected() -> Self {
-        Self::Lost("the server's reply is not PostgreSQL's protocol".into())
+    pub(super) fn from_login(message: String) -> Self {
+        let will_last = mentions(&message, &LOGIN_REFUSED) && !mentions(&message, &NOT_READY);
+        if will_last { Self::Unusable(message) } else { Self::Unreachable(message) }
     }
 
-    /// Reads the server's error, and whether the server hangs up after it. Its details are left out,
-    /// because they can quote rows.
-    pub(super) fn from_server(body: &ErrorResponseBody) -> (Self, bool) {
-        let field = |wanted| {
-            let found = body.fields().find(|field| Ok(field.type_() == wanted)).ok().flatten();
-            found.map(|field| String::from_utf8_lossy(field.value_bytes()).into_owned()).unwrap_or_default()
-        };
-        let fatal = matches!(field(b'V').as_str(), "FATAL" | "PANIC") || field(b'S') == "FATAL";
-        (Self::Refused { code: field(b'C'), message: field(b'M') }, fatal)
+    pub(super) fn is_missing_database(&self) -> bool {
+        matches!(self, Self::Unusable(message) if mentions(message, &NO_SUCH_DATABASE))
+    }
+
+    /// Whether no server answered, not even to say that it is starting or full.
+    pub(super) fn found_no_server(&self) -> bool {
+        matches!(self, Self::Unreachable(message) if !mentions(message, &NOT_READY))
+    }
+
+    pub(super) fn unexpected() -> Self {
+        Self::Lost("the server's reply does not fit the request".into())
+    }
+
+    /// Reads the server's error. Its details are left out, because they can quote rows.
+    pub(super) fn from_server(reply: &Reply) -> Self {
+        let (code, message) = (reply.field(b'C'), reply.field(b'M'));
+        if code.is_empty() {
+            return Self::Lost("the connection to the server failed".into());
+        }
+        let hangs_up = matches!(&*reply.field(b'V'), "FATAL" | "PANIC") || code.starts_with("08");
+        let refusal = Self::Refused { code, message };
+        if hangs_up { Self::Lost(refusal.reason()) } else { refusal }
     }
 
     pub(super) fn is(&self, wanted: &str) -> bool {
@@ -79,12 +98,18 @@ impl Fault {
     }
 
     pub(super) fn is_outage(&self) -> bool {
-        matches!(self, Self::Lost(_)) || self.is(STARTING_OR_STOPPING) || self.is(TOO_MANY_CONNECTIONS)
+        matches!(self, Self::Unreachable(_) | Self::Lost(_) | Self::Silent)
+    }
+
+    /// Whether the server may have done what was sent without our hearing of it.
+    pub(super) fn leaves_doubt(&self) -> bool {
+        matches!(self, Self::Lost(_) | Self::Silent | Self::Ours(Error::Interrupted))
     }
 
     pub(super) fn reason(&self) -> String {
         match self {
-            Self::Lost(reason) | Self::Unusable(reason) => reason.clone(),
+            Self::Unreachable(reason) | Self::Lost(reason) | Self::Unusable(reason) => reason.clone(),
+            Self::Silent => "the server did not answer in time".into(),
             Self::Refused { code, message } => format!("{message} (SQLSTATE {code})"),
             Self::Ours(error) => error.to_string(),
         }
@@ -101,6 +126,12 @@ impl Fault {
         }
         match self {
             Self::Ours(error) => error,
+            Self::Silent => {
+                Error::TimedOut { waiting_for: "the database", timeout: settings.answer_timeout() }
+            }
+            _ if self.is(LOCK_TIMEOUT) => {
+                Error::TimedOut { waiting_for: "another writer", timeout: settings.timeout }
+            }
             _ if [NO_SUCH_TABLE, DAMAGED_DATA, DAMAGED_INDEX].iter().any(|code| self.is(code)) => {
                 Error::corrupt(reason)
             }

@@ -3,9 +3,11 @@
 //! Each commit also counts itself in its connection's row. A transaction id would not do, because after a
 //! crash or a failover the server can give the same id to another transaction.
 
+use std::sync::Arc;
+
 use super::connection::{Argument, Connection};
 use super::fault::{Attempt, Fault, LOCK_TIMEOUT};
-use super::pool::Pool;
+use super::pool::{Pool, Purpose};
 use super::transaction;
 
 /// Fails on the null if the connection was declared ended, so a delayed commit can never land late.
@@ -40,20 +42,18 @@ impl Receipt {
     }
 
     /// Whether the transaction committed. If it has not, it never will.
-    pub(super) fn landed(self, pool: &Pool) -> Attempt<bool> {
-        let commits = pool.run(|connection| {
+    pub(super) fn landed(self, pool: &Arc<Pool>) -> Attempt<bool> {
+        let commits = pool.run(Purpose::Write, |connection| {
             transaction::begin_write(connection, &pool.settings)?;
             let commits = connection.integer(END, &[Argument::Integer(self.connection)]);
             let commits = commits
                 .map_err(|fault| if fault.is(LOCK_TIMEOUT) { Fault::Lost(fault.reason()) } else { fault })?;
-            connection.script("COMMIT")?;
+            connection.commit()?;
             Ok(commits)
         });
         commits.map(|commits| commits == Some(self.commits)).map_err(|fault| {
             let reason = fault.reason();
-            Fault::Unusable(format!(
-                "the connection broke during a commit, which may or may not have landed: {reason}"
-            ))
+            Fault::Unusable(format!("a commit went unanswered, and may or may not have landed: {reason}"))
         })
     }
 }

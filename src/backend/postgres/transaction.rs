@@ -7,10 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::connection::{Argument, Connection, integer};
 use super::fault::{Attempt, Fault};
 use super::receipt::Receipt;
-use super::schema::name;
+use super::schema;
 use super::settings::Settings;
 use crate::Result;
-use crate::backend::{Bounds, Found, Key, PARTITION_LEN, Read, Table, Visit, Write};
+use crate::backend::{Bounds, FORMAT, Found, Key, PARTITION_LEN, Read, Table, Visit, Write};
 
 /// Every statement here is best served by the primary key, whatever the statistics of a young table say.
 /// Settings are local to the transaction, so that they never reach another client of a connection pooler.
@@ -31,21 +31,34 @@ const LOCK: &str = "SELECT pg_advisory_xact_lock($1::bigint # 'turntree_format':
 const MOST_BUFFERED: usize = 32 << 20;
 
 pub(super) fn begin_read(connection: &mut Connection) -> Attempt {
-    connection.queue("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", &[])?;
+    connection.begin("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")?;
     connection.queue(PLAN, &[])
 }
 
 /// Each statement sees the latest commit, and so all that the previous holder of a partition wrote.
 pub(super) fn begin_write(connection: &mut Connection, settings: &Settings) -> Attempt {
-    connection.queue("BEGIN ISOLATION LEVEL READ COMMITTED", &[])?;
+    connection.begin("BEGIN ISOLATION LEVEL READ COMMITTED")?;
     connection.queue(PLAN, &[])?;
-    // A writer outwaits one that froze, and the server gives up on a lock before we give up on the server.
-    let timeout = settings.socket_timeout.as_millis() as i64;
-    connection.queue(SAFEGUARDS, &[Argument::Integer(timeout * 9 / 10), Argument::Integer(timeout * 8 / 10)])
+    // The server gives up on a lock before we give up on the server. To it, zero means no limit.
+    let lock_timeout = settings.timeout.min(settings.answer_timeout() * 9 / 10);
+    let limits = [lock_timeout, settings.idle_timeout].map(|time| time.as_millis().max(1) as i64);
+    connection.queue(SAFEGUARDS, &limits.map(Argument::Integer))
+}
+
+/// Runs a few questions about the tables themselves, in a transaction of their own.
+pub(super) fn briefly<T>(
+    connection: &mut Connection,
+    work: impl FnOnce(&mut Connection) -> Attempt<T>,
+) -> Attempt<T> {
+    connection.begin("BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY")?;
+    let result = work(connection);
+    connection.roll_back();
+    result
 }
 
 pub(super) struct Transaction<'a> {
     settings: &'a Settings,
+    is_alone: bool,
     state: RefCell<State<'a>>,
 }
 
@@ -73,7 +86,7 @@ impl State<'_> {
     /// Queues a table's buffered writes, as at most two statements.
     fn flush(&mut self, table: Table) -> Attempt {
         let Some(rows) = self.buffered.remove(&table) else { return Ok(()) };
-        let name = name(table);
+        let name = schema::name(table, FORMAT);
         let (puts, deletes): (Vec<_>, Vec<_>) = rows.iter().partition(|(_, value)| value.is_some());
         if !deletes.is_empty() {
             let sql = format!(
@@ -100,7 +113,7 @@ impl State<'_> {
 
     fn buffer(&mut self, table: Table, key: &[u8], value: Option<&[u8]>) -> Attempt {
         self.wrote = true;
-        self.buffered_bytes += key.len() + value.map_or(0, <[u8]>::len);
+        self.buffered_bytes += size_of::<(Key, Vec<u8>)>() + value.map_or(0, <[u8]>::len);
         self.buffered.entry(table).or_default().insert(Key::from_slice(key), value.map(<[u8]>::to_vec));
         if self.buffered_bytes > MOST_BUFFERED {
             self.flush_all()?;
@@ -115,31 +128,48 @@ impl<'a> Transaction<'a> {
     pub(super) fn new(connection: &'a mut Connection, settings: &'a Settings) -> Self {
         let (locked, buffered) = Default::default();
         let state = State { connection, locked, buffered, buffered_bytes: 0, wrote: false, fault: None };
-        Self { settings, state: RefCell::new(state) }
+        Self { settings, is_alone: false, state: RefCell::new(state) }
+    }
+
+    /// For a caller that keeps all others out. The server has room for only a few thousand partitions' locks.
+    pub(super) fn alone(connection: &'a mut Connection, settings: &'a Settings) -> Self {
+        Self { is_alone: true, ..Self::new(connection, settings) }
+    }
+
+    pub(super) fn tables(&self, format: u32) -> Tables<'_, 'a> {
+        Tables { transaction: self, format }
     }
 
     /// Commits if the job succeeded and wrote. `receipt` is set once the commit may reach the server.
     pub(super) fn end(self, job: Result<()>, receipt: &mut Option<Receipt>) -> Attempt {
+        let wrote = self.state.borrow().wrote;
+        let connection = self.finish(job)?;
+        if !wrote {
+            connection.roll_back();
+            return Ok(());
+        }
+        *receipt = Some(Receipt::sign(connection)?);
+        connection.commit()
+    }
+
+    /// Rolls back if the job failed. Otherwise queues the rest of its writes, and leaves the transaction open.
+    pub(super) fn finish(self, job: Result<()>) -> Attempt<&'a mut Connection> {
         let mut state = self.state.into_inner();
         if let Some(fault) = state.fault {
             state.connection.discard();
             return Err(fault);
         }
-        if job.is_err() || !state.wrote {
-            state.connection.roll_back();
-            return Ok(job?);
-        }
+        job.inspect_err(|_| state.connection.roll_back())?;
         state.flush_all()?;
-        *receipt = Some(Receipt::sign(state.connection)?);
-        state.connection.queue("COMMIT", &[])?;
-        state.connection.run(&mut |_| Ok(()))
+        Ok(state.connection)
     }
 
     fn step(&self, step: impl FnOnce(&mut State<'a>) -> Attempt) -> Result<()> {
         let mut state = self.state.borrow_mut();
         let result = state.fault.clone().map_or_else(|| step(&mut state), Err);
         result.map_err(|fault| {
-            if !matches!(fault, Fault::Ours(_)) {
+            // After a callback's own error, the transaction can go on.
+            if !matches!(fault, Fault::Ours(_)) || !state.connection.is_sound() {
                 state.fault = Some(fault.clone());
             }
             fault.at(self.settings)
@@ -147,20 +177,39 @@ impl<'a> Transaction<'a> {
     }
 }
 
-impl Read for Transaction<'_> {
+/// The tables of one format, within a transaction. Only those of the current format are written.
+pub(super) struct Tables<'t, 'a> {
+    transaction: &'t Transaction<'a>,
+    format: u32,
+}
+
+impl Tables<'_, '_> {
+    /// Runs a query, given the table's name, after the writes to it. A table that the format lacks is empty.
+    fn query(&self, table: Table, query: impl FnOnce(&mut Connection, &str) -> Attempt) -> Result<()> {
+        if !schema::tables(self.format).contains(&table) {
+            return Ok(());
+        }
+        self.transaction.step(|state| {
+            if self.format == FORMAT {
+                state.flush(table)?;
+            }
+            query(state.connection, &schema::name(table, self.format))
+        })
+    }
+}
+
+impl Read for Tables<'_, '_> {
     fn get(&self, table: Table, keys: &[Key], found: Found<'_>) -> Result<()> {
         if keys.is_empty() {
             return Ok(());
         }
-        self.step(|state| {
-            state.flush(table)?;
+        self.query(table, |connection, name| {
             let sql = format!(
                 "SELECT n - 1, value FROM unnest($1::bytea[], $2::bytea[]) WITH ORDINALITY AS asked (p, k, n),
-                LATERAL (SELECT value FROM {} WHERE (partition, key) = (p, k) OFFSET 0) AS stored ORDER BY n",
-                name(table)
+                LATERAL (SELECT value FROM {name} WHERE (partition, key) = (p, k) OFFSET 0) AS stored ORDER BY n"
             );
-            state.connection.queue(&sql, &key_lists(keys.iter()))?;
-            state.connection.run(&mut |row| match (usize::try_from(integer(row.first())?), row) {
+            connection.queue(&sql, &key_lists(keys.iter()))?;
+            connection.run(&mut |row| match (usize::try_from(integer(row.first())?), row) {
                 (Ok(position), [_, value]) if position < keys.len() => Ok(found(position, value)?),
                 _ => Err(Fault::unexpected()),
             })
@@ -168,18 +217,21 @@ impl Read for Transaction<'_> {
     }
 
     fn range(&self, table: Table, bounds: &Bounds, visit: Visit<'_>) -> Result<()> {
-        self.step(|state| {
-            state.flush(table)?;
-            let select = format!("SELECT partition, key, value FROM {}", name(table));
-            let ((partition, first), (last_partition, last)) = (split(&bounds.first), split(&bounds.last));
+        let ((partition, first), (last_partition, last)) = (split(&bounds.first), split(&bounds.last));
+        // Given pairs to compare, the server reads the index to the end of the last partition.
+        let condition = if partition == last_partition {
+            "partition = $1 AND key >= $2 AND partition = $3 AND key <= $4"
+        } else {
+            "(partition, key) >= ($1, $2) AND (partition, key) <= ($3, $4)"
+        };
+        self.query(table, |connection, name| {
             let sql = format!(
-                "{select} WHERE (partition, key) >= ($1, $2) AND (partition, key) <= ($3, $4)
-                ORDER BY partition, key LIMIT $5::bigint"
+                "SELECT partition, key, value FROM {name} WHERE {condition} ORDER BY partition, key LIMIT $5::bigint"
             );
             let [a, b, c, d] = [partition, first, last_partition, last].map(Argument::Bytes);
             let limit = Argument::Integer(bounds.limit.try_into().unwrap_or(i64::MAX));
-            state.connection.queue(&sql, &[a, b, c, d, limit])?;
-            state.connection.run(&mut |row| {
+            connection.queue(&sql, &[a, b, c, d, limit])?;
+            connection.run(&mut |row| {
                 let [partition, rest, value] = row else { return Err(Fault::unexpected()) };
                 let mut key = Key::from_slice(partition);
                 key.extend_from_slice(rest);
@@ -187,12 +239,16 @@ impl Read for Transaction<'_> {
             })
         })
     }
+
+    fn format(&self) -> u32 {
+        self.format
+    }
 }
 
-impl Write for Transaction<'_> {
+impl Write for Tables<'_, '_> {
     fn lock(&self, partition: &[u8; PARTITION_LEN]) -> Result<()> {
-        self.step(|state| {
-            if state.locked.insert(*partition) {
+        self.transaction.step(|state| {
+            if !self.transaction.is_alone && state.locked.insert(*partition) {
                 let number = xxhash_rust::xxh3::xxh3_64(partition).cast_signed();
                 state.connection.queue(LOCK, &[Argument::Integer(number)])?;
             }
@@ -201,10 +257,10 @@ impl Write for Transaction<'_> {
     }
 
     fn put(&self, table: Table, key: &[u8], value: &[u8]) -> Result<()> {
-        self.step(|state| state.buffer(table, key, Some(value)))
+        self.transaction.step(|state| state.buffer(table, key, Some(value)))
     }
 
     fn delete(&self, table: Table, key: &[u8]) -> Result<()> {
-        self.step(|state| state.buffer(table, key, None))
+        self.transaction.step(|state| state.buffer(table, key, None))
     }
 }

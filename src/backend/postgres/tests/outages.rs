@@ -2,7 +2,7 @@ use std::io::Write;
 use std::net::TcpListener;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::proxy::{Mishap, Proxy};
 use super::{Schema, control};
@@ -43,7 +43,7 @@ fn a_commit_that_arrives_late_does_not_land() {
 #[test]
 fn restarts_and_crashes_under_load_lose_and_repeat_nothing() {
     let Some(schema) = Schema::alone() else { return };
-    let backend = schema.open("connect_timeout=60").unwrap();
+    let backend = schema.open_within("connect_timeout=60", Duration::from_secs(60)).unwrap();
     let stop = AtomicBool::new(false);
     let write = |partition| {
         let mut acknowledged = 0;
@@ -70,23 +70,54 @@ fn restarts_and_crashes_under_load_lose_and_repeat_nothing() {
 }
 
 #[test]
-fn a_server_that_stays_down_is_an_error_until_it_returns() {
+fn a_server_that_stays_down_is_waited_for_once() {
     let Some(schema) = Schema::alone() else { return };
-    let backend = schema.open("connect_timeout=1").unwrap();
+    let backend = schema.open("connect_timeout=2").unwrap();
     control("stop");
-    let refused = put(&*backend, &key(1, 0), b"");
+    let calls = [(); 4].map(|()| timed(|| put(&*backend, &key(1, 0), b"")));
     control("start");
-    assert!(matches!(refused, Err(Error::Database { .. })));
+    assert_waited_once(&calls);
+    assert!(calls.iter().all(|(result, _)| matches!(result, Err(Error::Database { .. }))), "{calls:?}");
     put(&*backend, &key(1, 0), b"").unwrap();
+}
+
+#[test]
+fn a_silent_server_is_waited_for_once_by_openers_and_by_an_open_store() {
+    let Some(schema) = Schema::new() else { return };
+    let (proxy, through) = Proxy::start(&schema);
+    let open = || schema.open_within(&through, Duration::from_secs(2));
+    proxy.is_frozen.store(true, Ordering::SeqCst);
+    assert_waited_once(&[(); 3].map(|()| timed(|| open().map(drop))));
+    proxy.is_frozen.store(false, Ordering::SeqCst);
+    let backend = (0..50).find_map(|_| open().ok()).unwrap();
+
+    proxy.is_frozen.store(true, Ordering::SeqCst);
+    let calls = [(); 3].map(|()| timed(|| get(&*backend, &key(1, 0)).map(drop)));
+    assert_waited_once(&calls);
+    assert!(matches!(calls[0].0, Err(Error::TimedOut { .. })), "{calls:?}");
+    proxy.is_frozen.store(false, Ordering::SeqCst);
+    assert!((0..50).any(|_| put(&*backend, &key(1, 0), b"").is_ok()));
+}
+
+fn timed(call: impl FnOnce() -> crate::Result<()>) -> (crate::Result<()>, Duration) {
+    let began = Instant::now();
+    (call(), began.elapsed())
+}
+
+/// All failed, and only the first lasted the two seconds that a call may wait.
+fn assert_waited_once(calls: &[(crate::Result<()>, Duration)]) {
+    for (position, (result, time)) in calls.iter().enumerate() {
+        assert!(result.is_err() && (time.as_secs() >= 2) == (position == 0), "{calls:?}");
+    }
 }
 
 #[test]
 fn a_silent_server_times_out_and_the_next_host_is_tried() {
     let Some(schema) = Schema::new() else { return };
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (silent, real) = (silent.local_addr().unwrap().port(), schema.settings().servers[0].port);
+    let (silent, real) = (silent.local_addr().unwrap().port(), schema.port());
     let error = schema.open(&format!("connect_timeout=1&port={silent}")).err().unwrap();
-    assert!(error.to_string().contains("did not answer in time"), "{error}");
+    assert!(error.to_string().contains("timeout expired"), "{error}");
     let hosts = format!("host=127.0.0.1,127.0.0.1&port={silent},{real}&target_session_attrs=read-write");
     schema.open(&format!("connect_timeout=2&{hosts}")).unwrap();
 }

@@ -1,10 +1,11 @@
-//! Stands between a store and the test server, to count round trips and to break commits.
+//! Stands between a store and the test server, to count round trips, to freeze and to break commits.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::Duration;
 
 use super::Schema;
 
@@ -20,6 +21,8 @@ pub(super) enum Mishap {
 #[derive(Default)]
 pub(super) struct Proxy {
     pub(super) batches: AtomicUsize,
+    /// While this is set, no request gets through.
+    pub(super) is_frozen: AtomicBool,
     /// Befalls the next commit.
     pub(super) mishap: Mutex<Option<Mishap>>,
     pub(super) held: Mutex<Option<(TcpStream, Vec<u8>)>>,
@@ -28,14 +31,14 @@ pub(super) struct Proxy {
 impl Proxy {
     /// Returns the proxy and the URL parameters that lead through it.
     pub(super) fn start(schema: &Schema) -> (Arc<Self>, String) {
-        let target = schema.settings().servers.remove(0);
+        let target = ("127.0.0.1", schema.port());
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let parameters = format!("sslmode=disable&port={}", listener.local_addr().unwrap().port());
         let proxy = Arc::<Self>::default();
         let shared = Arc::clone(&proxy);
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
-                let server = TcpStream::connect((target.host.as_str(), target.port)).unwrap();
+                let server = TcpStream::connect(target).unwrap();
                 let proxy = Arc::clone(&shared);
                 thread::spawn(move || proxy.relay(client, server));
             }
@@ -59,6 +62,9 @@ impl Proxy {
         let commit = format!("turntree_{:x}", xxhash_rust::xxh3::xxh3_64(b"COMMIT"));
         let mut buffer = vec![0; 1 << 16];
         while let Ok(len @ 1..) = client.read(&mut buffer) {
+            while self.is_frozen.load(Ordering::SeqCst) {
+                thread::sleep(Duration::from_millis(5));
+            }
             let request = &buffer[..len];
             self.batches.fetch_add(memchr::memmem::find_iter(request, SYNC).count(), Ordering::SeqCst);
             let commits = memchr::memmem::find(request, commit.as_bytes()).is_some();

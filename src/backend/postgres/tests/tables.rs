@@ -2,10 +2,11 @@ use std::sync::Barrier;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-use super::Schema;
+use super::super::transaction::{Transaction, begin_read};
 use super::proxy::Proxy;
+use super::{Schema, table_name};
 use crate::backend::contract::{TABLE, count, get, increment, key, noise, put, rows, store};
-use crate::backend::{Write, open};
+use crate::backend::{Bounds, FORMAT, Read, Write, open};
 use crate::{Error, Json, Message, NewExchange, Partition, Record, Reporter, Store};
 
 #[test]
@@ -13,6 +14,8 @@ fn round_trips_do_not_grow_with_the_rows() {
     let Some(schema) = Schema::new() else { return };
     let (proxy, through) = Proxy::start(&schema);
     let backend = schema.open(&through).unwrap();
+    // Opening ends without waiting, so its last message could be counted below.
+    put(&*backend, &key(2, 0), b"").unwrap();
     for rows in [1, 2000] {
         proxy.batches.store(0, Ordering::SeqCst);
         let job = &mut |tables: &dyn Write| {
@@ -138,7 +141,8 @@ fn commits_are_synchronous_whatever_the_defaults() {
     let Some(schema) = Schema::new() else { return };
     let defaults = "-csynchronous_commit=off%20-cdefault_transaction_isolation=serializable";
     let backend = schema.open(&format!("options=-csearch_path={}%20{defaults}", schema.name)).unwrap();
-    schema.sql("ALTER TABLE turntree_exchanges ADD CHECK (current_setting('synchronous_commit') = 'on')");
+    let table = table_name(TABLE);
+    schema.sql(&format!("ALTER TABLE {table} ADD CHECK (current_setting('synchronous_commit') = 'on')"));
     put(&*backend, &key(1, 0), b"").unwrap();
 }
 
@@ -147,15 +151,58 @@ fn other_and_damaged_tables_are_told_apart() {
     let Some(schema) = Schema::new() else { return };
     let missing = open(format!("{}&dbname=missing", schema.url).as_ref(), false);
     assert!(matches!(missing.err(), Some(Error::StoreNotFound { .. })));
-    schema.sql("CREATE TABLE turntree_tree (theirs int)");
+    let table = table_name(TABLE);
+    schema.sql(&format!("CREATE TABLE {table} (theirs int)"));
     assert!(matches!(schema.open("").err(), Some(Error::NotAStore { .. })));
-    schema.sql("DROP TABLE turntree_tree");
+    schema.sql(&format!("DROP TABLE {table}"));
     drop(schema.open("").unwrap());
 
-    schema.sql("DROP TABLE turntree_exchanges");
+    schema.sql(&format!("DROP TABLE {table}"));
     let backend = schema.open("").unwrap();
     assert!(matches!(rows(&*backend), Err(Error::Corrupt { .. })));
-    assert_eq!(backend.check().unwrap(), ["table turntree_exchanges is missing"]);
+    assert_eq!(backend.check().unwrap(), [format!("table {table} is missing")]);
     schema.sql("UPDATE turntree_format SET format = 9");
     assert!(matches!(schema.open("").err(), Some(Error::NewerFormat { found: 9, .. })));
+    assert!(matches!(rows(&*backend), Err(Error::NewerFormat { found: 9, .. })));
+}
+
+#[test]
+fn a_page_reads_only_its_part_of_the_index() {
+    let Some(schema) = Schema::new() else { return };
+    let backend = schema.open("").unwrap();
+    backend.write(&mut |tables| (0..30_000).try_for_each(|n| store(tables, &key(1, n), b"row"))).unwrap();
+    let table = table_name(TABLE);
+    let pages_read = format!(
+        "SELECT pg_stat_get_xact_blocks_fetched('{table}'::regclass)
+            + pg_stat_get_xact_blocks_fetched('{table}_pkey'::regclass)"
+    );
+    for (last, limit) in [(key(1, u32::MAX), 20), (key(9, 0), 20), (key(1, 10_019), usize::MAX)] {
+        let (mut connection, settings, mut seen) = (schema.connect(), schema.settings(), Vec::new());
+        begin_read(&mut connection).unwrap();
+        let transaction = Transaction::new(&mut connection, &settings);
+        let bounds = Bounds { first: key(1, 10_000), last, limit };
+        let read = transaction.tables(FORMAT).range(TABLE, &bounds, &mut |key, _| {
+            seen.push(key.to_vec());
+            Ok(())
+        });
+        let pages = transaction.finish(read).unwrap().integer(&pages_read, &[]).unwrap().unwrap();
+        assert!(seen.into_iter().eq((10_000..10_020).map(|n| key(1, n).to_vec())));
+        assert!((1..12).contains(&pages), "{pages} pages for {bounds:?}");
+    }
+}
+
+#[test]
+fn a_long_range_is_streamed() {
+    let Some(schema) = Schema::new() else { return };
+    let backend = schema.open(&format!("application_name={}", schema.name)).unwrap();
+    let row = noise(0, 1 << 18);
+    backend.write(&mut |tables| (0..256).try_for_each(|n| store(tables, &key(1, n), &row))).unwrap();
+    let state = format!("SELECT state FROM pg_stat_activity WHERE application_name = '{}'", schema.name);
+    let mut at_first_row = None;
+    let visit = &mut |_: &[u8], _: &[u8]| {
+        at_first_row.get_or_insert_with(|| schema.sql(&state));
+        Ok(())
+    };
+    backend.read(&mut |tables| tables.scan(TABLE, &[], visit)).unwrap();
+    assert_eq!(at_first_row.unwrap(), "active");
 }

@@ -18,6 +18,9 @@ use crate::wait::Deadline;
 /// An answer that comes this soon is taken without a look at the clock or the caller's stop check.
 const PROMPT: Duration = Duration::from_millis(25);
 
+/// libpq never shrinks its buffers, so a connection that has carried a longer message is not kept.
+const LONG_MESSAGE: usize = 4 << 20;
+
 pub(super) enum Argument<'a> {
     /// A `bytea` or a `text`.
     Bytes(&'a [u8]),
@@ -73,6 +76,8 @@ pub(super) struct Connection {
     unread: Vec<usize>,
     /// False after the server refused something or a reply was left half read.
     sound: bool,
+    /// The length of the longest statement or row so far.
+    longest_message: usize,
     /// Random, and names this connection's row of receipts.
     pub(super) id: i64,
     pub(super) commits: i64,
@@ -101,6 +106,7 @@ impl Connection {
             queued: 0,
             unread: Vec::new(),
             sound: true,
+            longest_message: 0,
             id: crate::model::random().cast_signed(),
             commits: 0,
         };
@@ -116,6 +122,10 @@ impl Connection {
 
     pub(super) fn is_reusable(&self) -> bool {
         self.sound && self.queued == 0
+    }
+
+    pub(super) fn has_large_buffers(&self) -> bool {
+        self.longest_message > LONG_MESSAGE
     }
 
     pub(super) fn discard(&mut self) {
@@ -172,8 +182,13 @@ impl Connection {
     fn send(&mut self, statement: Statement<'_>, arguments: &[Argument<'_>]) -> Attempt {
         let encoded: SmallVec<[_; 5]> = arguments.iter().map(Argument::encode).collect();
         let arguments: SmallVec<[&[u8]; 5]> = encoded.iter().map(|bytes| &**bytes).collect();
+        self.note_message(&arguments);
         self.queued += 1;
         self.session.send(statement, &arguments).map_err(Fault::Lost)
+    }
+
+    fn note_message(&mut self, parts: &[&[u8]]) {
+        self.longest_message = self.longest_message.max(parts.iter().map(|part| part.len()).sum());
     }
 
     /// Runs the queued statements, and streams the last one's rows.
@@ -227,7 +242,9 @@ impl Connection {
                     // It is then unknown which statements were prepared, and the server may have become a standby.
                     Kind::Error => return Err(Fault::from_server(&reply)),
                     Kind::Row if delivered.is_ok() => {
-                        delivered = rows(&reply.columns().collect::<SmallVec<[_; 3]>>());
+                        let columns: SmallVec<[_; 3]> = reply.columns().collect();
+                        self.note_message(&columns);
+                        delivered = rows(&columns);
                         if matches!(delivered, Err(Fault::Ours(Error::Interrupted))) {
                             return delivered.map(Ok);
                         }

@@ -84,6 +84,7 @@ impl Pool {
         let mut connection = idle.map_or_else(|| outage::connect(self), Ok)?;
         let result = work(&mut connection);
         match &result {
+            Ok(_) if connection.has_large_buffers() => {}
             _ if connection.is_reusable() => lock(&self.state).idle.push(connection),
             Err(fault)
                 if fault.is_conflict() || fault.is(LOCK_TIMEOUT) || matches!(fault, Fault::Ours(_)) => {}

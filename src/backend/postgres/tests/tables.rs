@@ -137,6 +137,16 @@ fn a_job_may_be_larger_than_the_buffers() {
 }
 
 #[test]
+fn a_connection_is_kept_unless_its_buffers_have_grown() {
+    let Some(schema) = Schema::new() else { return };
+    let backend = schema.open("").unwrap();
+    for len in [1, 1 << 20, 5 << 20, 1] {
+        put(&*backend, &key(1, 0), &noise(0, len)).unwrap();
+    }
+    assert_eq!(schema.sql("SELECT commits FROM turntree_receipts ORDER BY at"), "3\n1");
+}
+
+#[test]
 fn commits_are_synchronous_whatever_the_defaults() {
     let Some(schema) = Schema::new() else { return };
     let defaults = "-csynchronous_commit=off%20-cdefault_transaction_isolation=serializable";

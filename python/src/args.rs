@@ -1,14 +1,16 @@
 //! Arguments on their way to the engine.
 
 use std::ops::Deref;
+use std::time::Duration;
 
-use pyo3::exceptions::PyTypeError;
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString, PyTuple};
-use turntree::{Message, Partition, Selection, Text};
+use turntree::{Message, Partition, Selection, Text, limits};
 
 use crate::encode;
 use crate::errors::OrRaise;
+use crate::order::Scope;
 
 /// A pair of strings, an object with `chat_id` and `scope`, or a dict that `partitions` gave.
 pub struct PartitionArg(pub Partition);
@@ -59,9 +61,30 @@ impl Id {
         self.0.as_deref()
     }
 
+    pub fn scope(&self, partition: &Partition) -> Scope {
+        Scope::conversation(partition, self.possible().unwrap_or_default())
+    }
+
     /// For a call that needs the conversation to exist.
     pub fn required(&self) -> turntree::Result<&str> {
         self.possible().ok_or_else(|| turntree::Error::ConversationNotFound { id: "\u{fffd}".to_owned() })
+    }
+}
+
+/// A number of seconds.
+pub struct Timeout(pub Duration);
+
+impl Timeout {
+    pub const DEFAULT: Self = Self(Duration::from_secs(30));
+}
+
+impl FromPyObject<'_, '_> for Timeout {
+    type Error = PyErr;
+
+    fn extract(given: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        Duration::try_from_secs_f64(given.extract()?).map(Self).map_err(|_| {
+            PyValueError::new_err("timeout must be a finite number of seconds, and not negative")
+        })
     }
 }
 
@@ -92,7 +115,14 @@ pub fn response(given: &Bound<'_, PyAny>) -> PyResult<Vec<Message>> {
     } else {
         vec![given.clone()]
     };
-    all.iter().map(|one| message(one, "a message", false)).collect()
+    let mut bytes = 0;
+    let convert = |one| {
+        let message = message(one, "a message", false)?;
+        bytes += message.json().as_str().len();
+        encode::check_size(given.py(), "the size of an exchange in bytes", bytes, limits::NODE_BYTES)
+            .map(|()| message)
+    };
+    all.iter().map(convert).collect()
 }
 
 pub fn selection(partition: Option<PartitionArg>, id: Option<String>) -> Selection {

@@ -5,9 +5,9 @@ use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString};
 use turntree::json::{Escaped, Token};
 use turntree::{Json, Text};
 
+use crate::cpython::CollectorPause;
 use crate::encode::rare;
 use crate::errors::guarded;
-use crate::raw::CollectorPause;
 
 /// What `json.loads` would give.
 pub fn value<'py>(py: Python<'py>, json: &Json) -> PyResult<Bound<'py, PyAny>> {

@@ -6,11 +6,11 @@ use std::fmt::Write;
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
-use turntree::{Json, Text, limits};
+use pyo3::types::{PyBool, PyDateTime, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
+use turntree::{Error, Json, Text, limits};
 
 use crate::errors::{OrRaise, exception, guarded};
-use crate::names;
+use crate::{models, names};
 
 /// `turntree._values`, which handles the rare values that are simpler to handle in Python.
 pub fn rare(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
@@ -18,8 +18,14 @@ pub fn rare(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
     Ok(MODULE.get_or_try_init(py, || py.import("turntree._values").map(Bound::unbind))?.bind(py))
 }
 
+/// Refuses what the engine would, before a copy of it takes memory.
+pub fn check_size(py: Python<'_>, what: &'static str, size: usize, limit: usize) -> PyResult<()> {
+    if size > limit { Err(Error::TooLarge { what, limit }).or_raise(py) } else { Ok(()) }
+}
+
 /// Any string, half a surrogate pair included.
 pub fn text(string: &Bound<'_, PyString>) -> PyResult<Text> {
+    check_size(string.py(), "the length of a string", string.len()?, limits::NODE_BYTES)?;
     if let Ok(whole) = string.to_str() {
         return Ok(whole.into());
     }
@@ -43,15 +49,24 @@ pub fn json_text<'a>(text: &'a Bound<'_, PyString>) -> PyResult<Cow<'a, str>> {
     })
 }
 
-/// The JSON form of a value. An error calls the value `name`.
+/// The JSON form of a value that one node has to hold. An error calls the value `name`.
 pub fn json(value: &Bound<'_, PyAny>, name: &str) -> PyResult<Json> {
     json_within(value, 0, &|| name.to_owned())
 }
 
 /// The same, for a value that lies `depth` containers deep in a record.
 pub fn json_within(value: &Bound<'_, PyAny>, depth: usize, name: &dyn Fn() -> String) -> PyResult<Json> {
+    encode(value, depth, limits::NODE_BYTES, name)
+}
+
+/// The same, for a value that may be as large as a whole conversation.
+pub fn whole(value: &Bound<'_, PyAny>, name: &str) -> PyResult<Json> {
+    encode(value, 0, limits::RECORD_BYTES, &|| name.to_owned())
+}
+
+fn encode(value: &Bound<'_, PyAny>, depth: usize, limit: usize, name: &dyn Fn() -> String) -> PyResult<Json> {
     let py = value.py();
-    let mut encoder = Encoder { out: String::with_capacity(1024), open: Vec::new(), depth, name };
+    let mut encoder = Encoder { out: String::with_capacity(4096), open: Vec::new(), depth, limit, name };
     guarded(py, || {
         let mut next = Some(value.clone());
         while let Some(value) = next {
@@ -76,6 +91,7 @@ struct Encoder<'a, 'py> {
     out: String,
     open: Vec<Open<'py>>,
     depth: usize,
+    limit: usize,
     name: &'a dyn Fn() -> String,
 }
 
@@ -85,7 +101,17 @@ impl<'py> Encoder<'_, 'py> {
         if self.built_in(source, source)? {
             return Ok(());
         }
-        let plain = self.convert(names::plain(source.py()), source)?;
+        if let Ok(time) = source.cast_exact::<PyDateTime>() {
+            let written = time.call_method0(names::isoformat(time.py()))?;
+            let written: &str = written.extract()?;
+            let (local, zone) = written.strip_suffix("+00:00").map_or((written, ""), |local| (local, "Z"));
+            self.out.extend(["\"", local, zone, "\""]);
+            return Ok(());
+        }
+        let plain = match models::fields(source)? {
+            Some(fields) => fields.into_any(),
+            None => self.convert(names::plain(source.py()), source)?,
+        };
         if self.built_in(&plain, source)? { Ok(()) } else { Err(self.unserializable(source)) }
     }
 
@@ -119,8 +145,23 @@ impl<'py> Encoder<'_, 'py> {
     }
 
     fn string(&mut self, string: &Bound<'py, PyString>) -> PyResult<()> {
-        self.out.extend(["\"", text(string)?.escaped(), "\""]);
+        let text = text(string)?;
+        self.make_room(string.py(), text.escaped().len())?;
+        self.out.extend(["\"", text.escaped(), "\""]);
         Ok(())
+    }
+
+    /// Fails, where growing the text would abort, if `bytes` and some punctuation do not fit.
+    #[inline]
+    fn make_room(&mut self, py: Python<'py>, bytes: usize) -> PyResult<()> {
+        let reason = if self.out.len() + bytes > self.limit {
+            format!("is past the limit of {} bytes of JSON", self.limit)
+        } else if self.out.try_reserve(bytes + 2 * limits::NESTING).is_err() {
+            "makes the JSON too large for the memory that is free".to_owned()
+        } else {
+            return Ok(());
+        };
+        Err(self.error(py, "TooLargeError", &reason))
     }
 
     fn enter(
@@ -144,10 +185,7 @@ impl<'py> Encoder<'_, 'py> {
 
     /// Closes the containers that are complete, and writes whatever comes before the next value.
     fn advance(&mut self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        if self.out.len() > limits::RECORD_BYTES {
-            let reason = format!("is past the limit of {} bytes of JSON", limits::RECORD_BYTES);
-            return Err(self.error(py, "TooLargeError", &reason));
-        }
+        self.make_room(py, 0)?;
         while let Some(open) = self.open.last_mut() {
             let Some(value) = open.values.get(open.started).cloned() else {
                 self.out.push(if open.keys.is_some() { '}' } else { ']' });

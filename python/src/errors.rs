@@ -26,10 +26,10 @@ fn raise(py: Python<'_>, error: &Error) -> PyErr {
         Error::InvalidOperation { .. } => "InvalidOperationError",
         Error::MalformedState { .. } | Error::TurnsUnavailable { .. } => "StateError",
         Error::Corrupt { .. } => "CorruptError",
+        Error::TimedOut { .. } => "TimedOutError",
         Error::Closed => "ClosedError",
         Error::Io { .. }
         | Error::Database { .. }
-        | Error::TimedOut { .. }
         | Error::StoreNotFound { .. }
         | Error::NotAStore { .. }
         | Error::NewerFormat { .. } => "StorageError",
@@ -62,9 +62,4 @@ pub fn bug(py: Python<'_>, panic: &(dyn std::any::Any + Send)) -> PyErr {
     let text = panic.downcast_ref::<String>().map(String::as_str);
     let text = text.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
     exception(py, "TurntreeError", format!("a bug in turntree, which is worth reporting: {text}"))
-}
-
-/// Runs the engine with the GIL released.
-pub fn detached<T: Send>(py: Python<'_>, work: impl FnOnce() -> turntree::Result<T> + Send) -> PyResult<T> {
-    guarded(py, || py.detach(work).or_raise(py))
 }

@@ -1,23 +1,33 @@
 //! The extension module of the Python package: conversions only. `turntree/_turntree.pyi` has the types.
 
+mod answer;
 mod args;
-mod capture;
+mod changes;
+mod cpython;
 mod decode;
 mod encode;
 mod errors;
-mod jobs;
+mod job;
 mod models;
 mod names;
-mod pool;
-mod raw;
+mod order;
 mod recent;
 mod reporter;
+mod scheduler;
+mod shinychat;
+mod signals;
+mod snapshot;
 mod store;
-mod trace;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// Saves and imports make many small allocations, often freed by another thread.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 #[pyo3::pymodule(gil_used = true)]
 mod _turntree {
@@ -27,12 +37,12 @@ mod _turntree {
 
     #[pymodule_export]
     use super::{
-        capture::Capture,
-        jobs::{Job, Jobs},
-        models::Builder,
-        pool::Pool,
+        job::Job,
         reporter::Reporter,
-        store::Store,
+        scheduler::{forget_threads, is_idle},
+        shinychat::Builder,
+        snapshot::Snapshot,
+        store::{Store, scheduled},
     };
 
     #[pymodule_export]
@@ -42,6 +52,12 @@ mod _turntree {
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         super::names::prepare(module.py())
+    }
+
+    /// Whether a location names a database, and not a file.
+    #[pyfunction]
+    fn is_database(location: std::path::PathBuf) -> bool {
+        turntree::is_database(&location)
     }
 
     /// Runs the `turntree` command, and returns its exit status.

@@ -26,9 +26,9 @@ macro_rules! names {
 names! {
     dict = "__dict__",
     pydantic_extra = "__pydantic_extra__",
-    pydantic_fields = "__pydantic_fields__",
     pydantic_fields_set = "__pydantic_fields_set__",
     pydantic_private = "__pydantic_private__",
+    isoformat = "isoformat",
     key = "key",
     nodes = "nodes",
     plain = "plain",

@@ -6,9 +6,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString};
 use turntree::Message;
 
-use crate::errors::{detached, exception};
-use crate::pool::lock;
-use crate::{decode, encode};
+use crate::errors::exception;
+use crate::{decode, encode, lock, signals};
 
 /// Turns the messages that are displayed into small reports for `Store.apply_report`.
 ///
@@ -23,7 +22,7 @@ impl Reporter {
         py: Python<'_>,
         work: impl FnOnce(&mut turntree::Reporter) -> turntree::Result<T> + Send,
     ) -> PyResult<T> {
-        detached(py, || work(&mut lock(&self.0)))
+        signals::run(py, || work(&mut lock(&self.0)))
     }
 }
 
@@ -36,7 +35,7 @@ impl Reporter {
 
     /// Give the report, as JSON text, that makes the stored transcript equal to `messages`.
     fn report(&self, messages: &Bound<'_, PyAny>) -> PyResult<String> {
-        let json = encode::json(messages, "messages")?;
+        let json = encode::whole(messages, "messages")?;
         if !json.is_array() {
             return Err(exception(messages.py(), "InvalidRecordError", "messages must be a list".to_owned()));
         }

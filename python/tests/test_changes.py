@@ -1,12 +1,15 @@
 """`put` skips the nodes that have not changed, and must never skip one that has."""
 
 import copy
+import functools
 import json
 import random
 import sys
 from datetime import timedelta, timezone
+from typing import Annotated
 
 import pytest
+from pydantic import BaseModel, Field, PlainSerializer, computed_field
 from records import START, P, spelled, turns_of, v1, v2
 
 from turntree import _values
@@ -105,13 +108,54 @@ def test_nodes_in_another_order_keep_their_own_content(store):
 
 @pytest.mark.parametrize("handed", [lambda r: r, copy.deepcopy])
 def test_only_changed_nodes_are_serialised(store, monkeypatch, handed):
-    record, converted = v1(*"abcdefgh"), []
+    record, spelled_out = v1(*"abcdefgh"), []
+    for number, node in enumerate(record.nodes.values(), 1):
+        node.ui[0]["long"] = 10**30 + number
     store.put(P, handed(record))
-    plain = _values.plain
-    monkeypatch.setattr(_values, "plain", lambda value: converted.append(value) or plain(value))
+    monkeypatch.setattr(_values, "digits", lambda long: spelled_out.append(long) or str(long))
     record.nodes["n_0005"].ui[0]["segments"][0]["content"] = "edited"
     store.put(P, handed(record))
-    assert [value for value in converted if hasattr(value, "ui")] == [record.nodes["n_0005"]]
+    assert spelled_out == [10**30 + 5]
+
+
+class Plain(BaseModel):
+    text: str = "a"
+
+    @functools.cached_property
+    def cached(self):
+        return "not a field"
+
+
+class Excluding(Plain):
+    secret: str = Field("hidden", exclude=True)
+
+
+class Serializing(Plain):
+    secret: Annotated[str, PlainSerializer(lambda _: "***")] = "hidden"
+
+
+class Computing(Plain):
+    @computed_field
+    def twice(self) -> str:
+        return 2 * self.text
+
+
+class Open(Plain, extra="allow"):
+    pass
+
+
+class Overriding(Plain):
+    def model_dump(self, **_):
+        return {"own": "way"}
+
+
+@pytest.mark.parametrize("model", [Plain, Excluding, Serializing, Computing, Open, Overriding])
+def test_a_model_is_saved_as_its_dump(store, model):
+    value, id = model(more=1), store.create(P)
+    for _ in range(2):
+        store.append(P, id, turns=[{"model": value}])
+        assert store.turns(P, id)[-1] == {"model": value.model_dump()}
+        assert value.cached
 
 
 def test_deleting_lets_go_of_the_callers_strings(store):

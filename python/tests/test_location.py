@@ -49,7 +49,9 @@ async def test_beside_the_hosts_bookmarks(tmp_path, monkeypatch):
 async def test_a_store_for_each_connection_opens_the_file_once(path, monkeypatch):
     opened, open_store = [], _location.Store
     monkeypatch.setattr(
-        _location, "Store", lambda *given: opened.append(given) or open_store(*given)
+        _location,
+        "Store",
+        lambda *given, **more: opened.append(given) or open_store(*given, **more),
     )
     for _ in range(5):
         assert await TurntreeStore(path).list(PARTITION) == []

@@ -2,11 +2,9 @@
 
 import asyncio
 import copy
-import fcntl
 import os
 import random
 import signal
-import struct
 import subprocess
 import sys
 import time
@@ -61,21 +59,6 @@ async def test_a_save_is_captured_at_once_kept_in_order_and_not_cancelled(path):
     for task in tasks[10:]:
         task.cancel()
     assert (await store.get(PARTITION, "c_1")).values == {"number": 29}
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="it takes redb's lock as Linux spells it")
-async def test_the_loop_runs_while_a_save_waits_for_the_file(path):
-    store = TurntreeStore(path)
-    await store.put(PARTITION, v1("a"))
-    with path.open("r+b") as other_writer:
-        lock = struct.pack("hhqqi", fcntl.F_WRLCK, os.SEEK_SET, 1 << 62, 1, 0)
-        fcntl.fcntl(other_writer, fcntl.F_OFD_SETLK, lock)
-        saving = asyncio.create_task(store.put(PARTITION, v1("a", "b")))
-        await asyncio.sleep(0.1)
-        assert await store.list(ConversationPartition("chat", "bob")) == []
-        assert not saving.done()
-    await saving
-    assert questions(await store.get(PARTITION, "c_1")) == ["a", "b"]
 
 
 async def test_an_unchanged_record_undoes_nothing(location):

@@ -5,9 +5,11 @@
         id = store.create(partition)
         store.append(partition, id, "Tide at noon?", ["High."])
 
-For shinychat apps, see `turntree.shinychat.TurntreeStore`.
+`AsyncStore` has the same verbs for asyncio. For shinychat apps, see
+`turntree.shinychat.TurntreeStore`.
 """
 
+from ._async_store import AsyncStore
 from ._turntree import Reporter, Store, __version__
 from .errors import (
     ClosedError,
@@ -20,12 +22,14 @@ from .errors import (
     SchemaError,
     StateError,
     StorageError,
+    TimedOutError,
     TooLargeError,
     TurntreeError,
     UnserializableError,
 )
 
 __all__ = [
+    "AsyncStore",
     "ClosedError",
     "CorruptError",
     "InvalidOperationError",
@@ -38,6 +42,7 @@ __all__ = [
     "StateError",
     "StorageError",
     "Store",
+    "TimedOutError",
     "TooLargeError",
     "TurntreeError",
     "UnserializableError",

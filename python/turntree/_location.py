@@ -14,27 +14,22 @@ logger = logging.getLogger("turntree")
 FILE_NAME = "history.turntree"
 DIRECTORY_NAME = "shinychat-conversations"
 
-_open: WeakValueDictionary[tuple[str, str | None], Store] = WeakValueDictionary()
+_open: WeakValueDictionary[tuple[str, str | None, float], Store] = WeakValueDictionary()
 
 # An app that makes a store for each connection has none between visitors, and should not pay for
 # opening the file again.
 _lately_used: deque[Store] = deque(maxlen=4)
 
 
-def absolute(location: str | os.PathLike[str]) -> str:
-    """Fix a path against later changes of directory. A URL stays as it is."""
-    text = os.fspath(location)
-    return text if "://" in text or not text else os.path.join(os.getcwd(), text)
-
-
-def open_store(location: str | None, legacy_dir: str | None) -> Store:
+def open_store(location: str | None, legacy_dir: str | None, timeout: float) -> Store:
     if location is None:
         root = default_root().absolute()
         root.mkdir(parents=True, exist_ok=True)
         location, legacy_dir = str(root / FILE_NAME), legacy_dir or str(root)
-    store = _open.get((location, legacy_dir))
+    key = (location, legacy_dir, timeout)
+    store = _open.get(key)
     if store is None:
-        store = _open.setdefault((location, legacy_dir), Store(location, legacy_dir))
+        store = _open.setdefault(key, Store(location, legacy_dir, timeout=timeout))
         _lately_used.append(store)
     return store
 

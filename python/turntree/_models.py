@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from pydantic import TypeAdapter
 
-from ._turntree import Builder, Capture, Job
+from ._turntree import Builder, Snapshot
 from .errors import SchemaError
 
 META_FIELDS = ["id", "title", "created_at", "updated_at", "size_bytes"]
@@ -39,30 +39,30 @@ class Models:
         else:
             self.records = {1: types.ConversationRecord}
         self.newest_schema = max(self.records)
-        self.builder = Builder(TypeAdapter(datetime).validator.validate_python)
         self.plain_meta = _is_plain(self.meta, META_FIELDS)
-        self.plain_node = None
+        v1 = None
         if _is_plain(self.records[1], RECORD_FIELDS):
             node = get_args(self.records[1].model_fields["nodes"].annotation)[-1]
-            self.plain_node = node if _is_plain(node, NODE_FIELDS) else None
+            v1 = (self.records[1], node) if _is_plain(node, NODE_FIELDS) else None
+        parse_time = TypeAdapter(datetime).validator.validate_python
+        meta = self.meta if self.plain_meta else None
+        self.builder = Builder(parse_time, meta, v1, self.newest_schema)
 
     @staticmethod
     @cache
     def of(types: ModuleType) -> "Models":
         return Models(types)
 
-    def entries(self, job: Job) -> list[Any]:
+    def entries(self, listed: list[Any]) -> list[Any]:
+        """Finish what the builder's `list` gave."""
         if self.plain_meta:
-            return self.builder.entries(job, self.meta, self.newest_schema)
-        entries = self.builder.entries(job, None, self.newest_schema)
-        return [self.meta(**{key: entry[key] for key in META_FIELDS}) for entry in entries]
+            return listed
+        return [self.meta(**{key: entry[key] for key in META_FIELDS}) for entry in listed]
 
-    def record(self, job: Job) -> tuple[Any, Capture | None]:
-        """Give the record in the schema that it was written in, and for v1 its capture."""
-        classes = None if self.plain_node is None else (self.records[1], self.plain_node)
-        record, capture = self.builder.found(job, classes)
+    def record(self, record: Any, snapshot: Snapshot | None) -> tuple[Any, Snapshot | None]:
+        """Finish what the builder's `get` gave."""
         if not isinstance(record, dict):
-            return record, capture
+            return record, snapshot
         if (model := self.records.get(record["schema_version"])) is None:
             raise SchemaError(
                 f"Conversation {record['id']!r} is stored as v2, which needs shinychat 0.8. For "

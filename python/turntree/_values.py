@@ -32,6 +32,31 @@ def plain(value: Any) -> Any:
     return _by_pydantic(value)
 
 
+# The parts of a pydantic schema that dump a value as it is, and the keys that would change that.
+_PLAIN_TYPES = {"model", "model-fields", "model-field", "default", "nullable", "literal", "any"}
+_PLAIN_TYPES |= {"none", "bool", "int", "float", "str", "datetime", "list", "dict"}
+_INNER_KEYS = ("schema", "items_schema", "keys_schema", "values_schema")
+_CHANGING_KEYS = ("serialization", "computed_fields", "root_model")
+
+
+def plain_field_count(model: Any) -> int | None:
+    """Count the fields of a pydantic model whose dump only copies them, or else give None."""
+    if not hasattr(model, "__pydantic_fields_set__") or not model.__pydantic_complete__:
+        return None
+    if not model.model_dump.__module__.startswith("pydantic."):
+        return None
+    pending = [model.__pydantic_core_schema__]
+    while pending:
+        schema = pending.pop()
+        changes = any(schema[key] for key in schema if key.startswith(_CHANGING_KEYS))
+        is_open = schema.get("config", {}).get("extra_fields_behavior") == "allow"
+        if changes or is_open or schema["type"] not in _PLAIN_TYPES:
+            return None
+        pending += [schema[key] for key in _INNER_KEYS if key in schema]
+        pending += schema.get("fields", {}).values()
+    return len(model.model_fields)
+
+
 def key(value: object) -> str:
     """Spell a key that is not a string, as `json.dumps` or else pydantic would."""
     if isinstance(value, int) and not isinstance(value, bool):

@@ -49,5 +49,9 @@ class StorageError(TurntreeError, OSError):
     """The file or the database failed, or is not a store that this version can open."""
 
 
+class TimedOutError(StorageError, TimeoutError):
+    """A wait, for another writer or for the database, lasted the store's whole `timeout`."""
+
+
 class CorruptError(StorageError):
     """Stored bytes failed a check."""

@@ -104,8 +104,12 @@ class PartitionUsage(PartitionEntry, Usage):
 
 
 class Stats(Usage):
-    """The whole store, with its partitions from the largest down."""
+    """The whole store, with its partitions from the largest down.
 
+    `legacy_conversations` are still only in `legacy_dir`: in no other figure, and in no backup.
+    """
+
+    legacy_conversations: int
     disk_bytes: int
     partitions: list[PartitionUsage]
 

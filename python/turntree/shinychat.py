@@ -8,7 +8,6 @@ from __future__ import annotations
 import builtins
 import os
 import weakref
-from functools import partial
 from typing import Any
 
 try:
@@ -19,9 +18,9 @@ except ImportError as error:
         "turntree.shinychat needs shinychat 0.7.2 or later: pip install 'turntree[shinychat]'"
     ) from error
 
-from . import _location, _workers
+from . import _jobs, _location
 from ._models import Models
-from ._turntree import Capture, Jobs
+from ._turntree import Snapshot
 from .errors import SchemaError
 
 __all__ = ["TurntreeStore"]
@@ -38,33 +37,37 @@ class TurntreeStore(ConversationStore):
             where shinychat keeps its history, and the history already there is adopted.
         legacy_dir: A directory written by shinychat's `FileConversationStore`. Its conversations
             appear in this store, and its files are never changed.
+        timeout: After so many seconds of waiting, for another writer or for the database, a call
+            raises `TimedOutError`.
     """
 
     def __init__(
         self,
         path: str | os.PathLike[str] | None = None,
         legacy_dir: str | os.PathLike[str] | None = None,
+        *,
+        timeout: float = 30,
     ) -> None:
-        places = [
-            None if given is None else _location.absolute(given) for given in (path, legacy_dir)
-        ]
-        self._jobs = Jobs(repr(places[0]), partial(_location.open_store, *places))
+        self._store = _jobs.schedule(_location.open_store, path, legacy_dir, timeout)
         self._models = Models.of(shinychat.types)
         # What each live v1 record object held when it was last read or saved, by its `id()`.
-        self._known: dict[int, tuple[weakref.ref[Any], tuple[str, str], Capture]] = {}
+        self._known: dict[int, tuple[weakref.ref[Any], tuple[str, str], Snapshot]] = {}
 
     async def list(self, partition: ConversationPartition) -> builtins.list[ConversationMeta]:
         """List the conversations that this shinychat can open, newest first."""
-        return self._models.entries(await _workers.read(self._jobs.list(_workers.pool, partition)))
+        job = self._models.builder.list(self._store, partition)
+        return self._models.entries(await _jobs.result(job))
 
     async def get(self, partition: ConversationPartition, conv_id: str) -> Any:
         """Read a conversation into new objects, or give None if the id names nothing."""
         if not isinstance(conv_id, str):
             return None
-        job = await _workers.read(self._jobs.get(_workers.pool, partition, conv_id))
-        record, capture = self._models.record(job)
-        if capture is not None:
-            self._remember(record, (partition.chat_id, partition.scope), capture)
+        found = await _jobs.result(self._models.builder.get(self._store, partition, conv_id))
+        if found is None:
+            return None
+        record, snapshot = self._models.record(*found)
+        if snapshot is not None:
+            self._remember(record, (partition.chat_id, partition.scope), snapshot)
         return record
 
     async def put(self, partition: ConversationPartition, record: Any) -> None:
@@ -74,25 +77,25 @@ class TurntreeStore(ConversationStore):
         """
         names = (partition.chat_id, partition.scope)
         _, known_names, earlier = self._known.get(id(record), (None, None, None))
-        capture = Capture(names, record, earlier)
-        if capture.schema > self._models.newest_schema:
-            raise SchemaError(f"This shinychat could not read a v{capture.schema} record back")
-        if earlier is not None and known_names == names and capture.repeats(earlier):
+        snapshot = Snapshot(names, record, earlier)
+        if snapshot.schema > self._models.newest_schema:
+            raise SchemaError(f"This shinychat could not read a v{snapshot.schema} record back")
+        if earlier is not None and known_names == names and snapshot.repeats(earlier):
             return
-        if capture.schema == 1:
-            self._remember(record, names, capture)
-        await _workers.write(self._jobs.put(_workers.pool, names, capture))
+        if snapshot.schema == 1:
+            self._remember(record, names, snapshot)
+        await _jobs.result(snapshot.put(self._store, names))
 
     async def delete(self, partition: ConversationPartition, conv_id: str) -> None:
         """Delete a conversation, if the id names one."""
         if isinstance(conv_id, str):
-            await _workers.write(self._jobs.delete(_workers.pool, partition, conv_id))
+            await _jobs.result(self._store.delete(partition, conv_id))
 
-    def _remember(self, record: object, names: tuple[str, str], capture: Capture) -> None:
+    def _remember(self, record: object, names: tuple[str, str], snapshot: Snapshot) -> None:
         known, address = self._known, id(record)
         if hasattr(record, "__weakref__"):
             known[address] = (
                 weakref.ref(record, lambda _: known.pop(address, None)),
                 names,
-                capture,
+                snapshot,
             )

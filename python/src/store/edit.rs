@@ -1,33 +1,32 @@
 //! Writes that need no whole record.
 
 use pyo3::prelude::*;
-use turntree::{NewExchange, NodeId};
+use turntree::NewExchange;
 
 use super::Store;
+use crate::answer::Object;
 use crate::args::{self, Id, PartitionArg, TextArg};
 use crate::encode;
-use crate::errors::{OrRaise, detached};
+use crate::errors::OrRaise;
+use crate::order::{Access, Scope};
 
 type Any<'a, 'py> = &'a Bound<'py, PyAny>;
-
-fn node_id(py: Python<'_>, work: impl FnOnce() -> turntree::Result<NodeId> + Send) -> PyResult<String> {
-    detached(py, work).map(|id| id.to_string())
-}
 
 #[pymethods]
 impl Store {
     /// Start a conversation that has only its root, and return its id. By default one is made.
     #[pyo3(signature = (partition, id=None, *, title=None))]
-    fn create(
+    fn create<'py>(
         &self,
-        py: Python<'_>,
+        py: Python<'py>,
         partition: PartitionArg,
         id: Option<&Bound<'_, pyo3::types::PyString>>,
         title: Option<TextArg>,
-    ) -> PyResult<String> {
+    ) -> Object<'py> {
         let id = id.map(encode::id).transpose()?.map_or_else(turntree::new_conversation_id, str::to_owned);
-        detached(py, || self.engine.create(&partition, &id, title.map_or("New chat".into(), |title| title.0)))
-            .map(|()| id)
+        let title = title.map_or("New chat".into(), |title| title.0);
+        let access = Access::Write(Scope::conversation(&partition, &id));
+        self.call(py, access, move |store| store.create(&partition, &id, title).map(|()| id))
     }
 
     /// Add an exchange and make it active. Returns its id. The cost does not grow with the chat.
@@ -44,9 +43,9 @@ impl Store {
     ///     values: The app's values from here on.
     #[pyo3(signature = (partition, id, input=None, messages=None, turns=None, *, parent=None, node=None, status=None, kind=None, system_prompt=None, values=None))]
     #[allow(clippy::too_many_arguments, reason = "they are keywords in Python")]
-    fn append(
+    fn append<'py>(
         &self,
-        py: Python<'_>,
+        py: Python<'py>,
         partition: PartitionArg,
         id: Id,
         input: Option<Any<'_, '_>>,
@@ -58,7 +57,7 @@ impl Store {
         kind: Option<TextArg>,
         system_prompt: Option<TextArg>,
         values: Option<Any<'_, '_>>,
-    ) -> PyResult<String> {
+    ) -> Object<'py> {
         let exchange = NewExchange {
             id: node.map(Into::into),
             parent: parent.map(Into::into),
@@ -70,139 +69,160 @@ impl Store {
             system_prompt: system_prompt.map(|prompt| prompt.0),
             values: values.map(|values| encode::json(values, "values")).transpose()?,
         };
-        node_id(py, || self.engine.append(&partition, id.required()?, &exchange))
+        self.write(py, partition, id, move |store, partition, id| store.append(partition, id, &exchange))
     }
 
     /// Open a pending sibling of an exchange on the active branch, with another input.
-    fn edit(
+    fn edit<'py>(
         &self,
-        py: Python<'_>,
+        py: Python<'py>,
         partition: PartitionArg,
         id: Id,
-        node: &str,
+        node: String,
         input: Any<'_, '_>,
-    ) -> PyResult<String> {
+    ) -> Object<'py> {
         let input = args::message(input, "input", true)?;
-        node_id(py, || self.engine.edit(&partition, id.required()?, node, input))
+        self.write(py, partition, id, move |store, partition, id| store.edit(partition, id, &node, input))
     }
 
     /// Open a pending sibling of an exchange whose response did not complete.
-    fn retry(&self, py: Python<'_>, partition: PartitionArg, id: Id, node: &str) -> PyResult<String> {
-        node_id(py, || self.engine.retry(&partition, id.required()?, node))
+    fn retry<'py>(&self, py: Python<'py>, partition: PartitionArg, id: Id, node: String) -> Object<'py> {
+        self.write(py, partition, id, move |store, partition, id| store.retry(partition, id, &node))
     }
 
     /// Open a pending sibling of an exchange whose response completed.
-    fn regenerate(&self, py: Python<'_>, partition: PartitionArg, id: Id, node: &str) -> PyResult<String> {
-        node_id(py, || self.engine.regenerate(&partition, id.required()?, node))
+    fn regenerate<'py>(&self, py: Python<'py>, partition: PartitionArg, id: Id, node: String) -> Object<'py> {
+        self.write(py, partition, id, move |store, partition, id| store.regenerate(partition, id, &node))
     }
 
     /// Add a complete message. An assistant's makes the status `ok`.
-    fn add_message(
+    fn add_message<'py>(
         &self,
-        py: Python<'_>,
+        py: Python<'py>,
         partition: PartitionArg,
         id: Id,
-        node: &str,
+        node: String,
         message: Any<'_, '_>,
-    ) -> PyResult<()> {
+    ) -> Object<'py> {
         let message = args::message(message, "message", false)?;
-        detached(py, || self.engine.add_message(&partition, id.required()?, node, &message))
+        self.write(py, partition, id, move |store, partition, id| {
+            store.add_message(partition, id, &node, &message)
+        })
     }
 
     /// Add the first part of a streamed message, which makes the status `pending`.
-    fn stream_message(
+    fn stream_message<'py>(
         &self,
-        py: Python<'_>,
+        py: Python<'py>,
         partition: PartitionArg,
         id: Id,
-        node: &str,
+        node: String,
         message: Any<'_, '_>,
-    ) -> PyResult<()> {
+    ) -> Object<'py> {
         let message = args::message(message, "message", false)?;
-        detached(py, || self.engine.stream_message(&partition, id.required()?, node, &message))
+        self.write(py, partition, id, move |store, partition, id| {
+            store.stream_message(partition, id, &node, &message)
+        })
     }
 
     /// Replace a node's last message.
-    fn replace_message(
+    fn replace_message<'py>(
         &self,
-        py: Python<'_>,
+        py: Python<'py>,
         partition: PartitionArg,
         id: Id,
-        node: &str,
+        node: String,
         message: Any<'_, '_>,
-    ) -> PyResult<()> {
+    ) -> Object<'py> {
         let message = args::message(message, "message", false)?;
-        detached(py, || self.engine.replace_message(&partition, id.required()?, node, &message))
+        self.write(py, partition, id, move |store, partition, id| {
+            store.replace_message(partition, id, &node, &message)
+        })
     }
 
     /// End a response as `ok`, `error` or `cancelled`, and mark it as a place to resume.
     ///
     /// An `error` that is not one of shinychat's fixed messages is stored as the general one.
     #[pyo3(signature = (partition, id, node, status="ok", error=None))]
-    fn finish(
+    fn finish<'py>(
         &self,
-        py: Python<'_>,
+        py: Python<'py>,
         partition: PartitionArg,
         id: Id,
-        node: &str,
+        node: String,
         status: &str,
-        error: Option<&str>,
-    ) -> PyResult<()> {
-        detached(py, || self.engine.finish(&partition, id.required()?, node, status.parse()?, error))
+        error: Option<String>,
+    ) -> Object<'py> {
+        let status = status.parse().or_raise(py)?;
+        self.write(py, partition, id, move |store, partition, id| {
+            store.finish(partition, id, &node, status, error.as_deref())
+        })
     }
 
     /// Record the model's whole list of turns at a node. The nodes below keep their own.
     #[pyo3(signature = (partition, id, node, turns, kind=None))]
-    fn capture_turns(
+    fn capture_turns<'py>(
         &self,
-        py: Python<'_>,
+        py: Python<'py>,
         partition: PartitionArg,
         id: Id,
-        node: &str,
+        node: String,
         turns: Any<'_, '_>,
         kind: Option<TextArg>,
-    ) -> PyResult<()> {
-        let (turns, kind) = (encode::json(turns, "turns")?, kind.map(|kind| kind.0));
-        detached(py, || self.engine.capture_turns(&partition, id.required()?, node, &turns, kind.as_ref()))
+    ) -> Object<'py> {
+        let (turns, kind) = (encode::whole(turns, "turns")?, kind.map(|kind| kind.0));
+        self.write(py, partition, id, move |store, partition, id| {
+            store.capture_turns(partition, id, &node, &turns, kind.as_ref())
+        })
     }
 
     /// Record the system prompt at a node; `""` means none. The nodes below keep theirs.
-    fn capture_system_prompt(
+    fn capture_system_prompt<'py>(
         &self,
-        py: Python<'_>,
+        py: Python<'py>,
         partition: PartitionArg,
         id: Id,
-        node: &str,
+        node: String,
         prompt: TextArg,
-    ) -> PyResult<()> {
-        detached(py, || self.engine.capture_system_prompt(&partition, id.required()?, node, &prompt.0))
+    ) -> Object<'py> {
+        self.write(py, partition, id, move |store, partition, id| {
+            store.capture_system_prompt(partition, id, &node, &prompt.0)
+        })
     }
 
     /// Record the app's values, a dict, at a node. The nodes below keep theirs.
-    fn capture_values(
+    fn capture_values<'py>(
         &self,
-        py: Python<'_>,
+        py: Python<'py>,
         partition: PartitionArg,
         id: Id,
-        node: &str,
+        node: String,
         values: Any<'_, '_>,
-    ) -> PyResult<()> {
+    ) -> Object<'py> {
         let values = encode::json(values, "values")?;
-        detached(py, || self.engine.capture_values(&partition, id.required()?, node, &values))
+        self.write(py, partition, id, move |store, partition, id| {
+            store.capture_values(partition, id, &node, &values)
+        })
     }
 
     /// Make exactly this node the active leaf.
-    fn select(&self, py: Python<'_>, partition: PartitionArg, id: Id, node: &str) -> PyResult<()> {
-        detached(py, || self.engine.select(&partition, id.required()?, node))
+    fn select<'py>(&self, py: Python<'py>, partition: PartitionArg, id: Id, node: String) -> Object<'py> {
+        self.write(py, partition, id, move |store, partition, id| store.select(partition, id, &node))
     }
 
     /// Make active the branch through this node, down to where it was left. Returns the new leaf.
-    fn select_branch(&self, py: Python<'_>, partition: PartitionArg, id: Id, node: &str) -> PyResult<String> {
-        node_id(py, || self.engine.select_branch(&partition, id.required()?, node))
+    fn select_branch<'py>(
+        &self,
+        py: Python<'py>,
+        partition: PartitionArg,
+        id: Id,
+        node: String,
+    ) -> Object<'py> {
+        self.write(py, partition, id, move |store, partition, id| store.select_branch(partition, id, &node))
     }
 
     /// Set the title, as the user's choice.
-    fn rename(&self, py: Python<'_>, partition: PartitionArg, id: Id, title: TextArg) -> PyResult<()> {
-        detached(py, || self.engine.rename(&partition, id.required()?, title.0))
+    fn rename<'py>(&self, py: Python<'py>, partition: PartitionArg, id: Id, title: TextArg) -> Object<'py> {
+        self.write(py, partition, id, move |store, partition, id| store.rename(partition, id, title.0))
     }
 }

@@ -1,5 +1,6 @@
 //! `turntree.Store`: opening it, and whole records.
 
+mod call;
 mod edit;
 mod operate;
 mod read;
@@ -7,14 +8,15 @@ mod read;
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use turntree::{Describe, Json};
+use turntree::{Describe, limits};
 
-use crate::args::{Id, PartitionArg};
-use crate::capture::{self, Capture};
-use crate::errors::detached;
-use crate::{decode, recent};
-
-type Object<'py> = PyResult<Bound<'py, PyAny>>;
+use crate::answer::Object;
+use crate::args::{Id, PartitionArg, Timeout};
+use crate::order::{Access, Scope};
+use crate::snapshot::{self, Snapshot};
+use crate::{encode, recent, signals};
+use call::Handle;
+pub use call::scheduled;
 
 /// Branching conversations in a file or a PostgreSQL database.
 ///
@@ -26,31 +28,37 @@ type Object<'py> = PyResult<Bound<'py, PyAny>>;
 ///     legacy_dir: A history directory of shinychat's file store. Its conversations appear in this
 ///         store and move into it when they are next saved. Its files are never changed.
 ///     create: Whether to create the store if there is none.
+///     timeout: After so many seconds of waiting, for another writer or for the database, a call
+///         raises `TimedOutError`.
 #[pyclass(frozen, weakref, module = "turntree")]
-pub struct Store {
-    pub engine: turntree::Store,
-}
-
-/// Runs the engine with the GIL released, and gives its JSON as Python objects.
-fn answer<'py>(py: Python<'py>, work: impl FnOnce() -> turntree::Result<Json> + Send) -> Object<'py> {
-    decode::value(py, &detached(py, work)?)
-}
+pub struct Store(Handle);
 
 #[pymethods]
 impl Store {
     #[new]
-    #[pyo3(signature = (path, legacy_dir=None, *, create=true))]
-    fn new(py: Python<'_>, path: PathBuf, legacy_dir: Option<PathBuf>, create: bool) -> PyResult<Self> {
+    #[pyo3(signature = (path, legacy_dir=None, *, create=true, timeout=Timeout::DEFAULT))]
+    #[pyo3(text_signature = "(path, legacy_dir=None, *, create=True, timeout=30)")]
+    fn new(
+        py: Python<'_>,
+        path: PathBuf,
+        legacy_dir: Option<PathBuf>,
+        create: bool,
+        timeout: Timeout,
+    ) -> PyResult<Self> {
+        let options = turntree::Store::options().create(create).timeout(timeout.0);
         let options =
-            legacy_dir.into_iter().fold(turntree::Store::options().create(create), |options, directory| {
-                options.legacy_dir(directory)
-            });
-        detached(py, || options.open(path)).map(|engine| Self { engine })
+            legacy_dir.into_iter().fold(options, |options, directory| options.legacy_dir(directory));
+        signals::run(py, || options.open(path)).map(|engine| Self(Handle::Direct(engine)))
+    }
+
+    /// Do nothing but open a scheduled store.
+    fn _open<'py>(&self, py: Python<'py>) -> Object<'py> {
+        self.call(py, Access::Read(Scope::Store), |_| Ok(()))
     }
 
     /// Let go of the file or the connections. Later calls raise `ClosedError`.
-    fn close(&self, py: Python<'_>) -> PyResult<()> {
-        detached(py, || self.engine.close())
+    fn close<'py>(&self, py: Python<'py>) -> Object<'py> {
+        self.call(py, Access::Write(Scope::Store), turntree::Store::close)
     }
 
     fn __enter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
@@ -59,44 +67,48 @@ impl Store {
 
     #[pyo3(signature = (*_exception))]
     fn __exit__(&self, _exception: &Bound<'_, pyo3::types::PyTuple>) -> PyResult<()> {
-        self.close(_exception.py())
+        self.close(_exception.py()).map(drop)
     }
 
     /// Save a v1 or v2 record: a dict, a pydantic model or JSON text. Says what it did.
     ///
     /// A record that has everything stored is stored exactly. One that is behind, as another tab's
     /// may be, is merged: no exchange is dropped, and concurrent additions become sibling branches.
-    fn put<'py>(&self, partition: PartitionArg, record: &Bound<'py, PyAny>) -> Object<'py> {
-        let capture = Capture::take(record.py(), &partition, record, None)?;
-        let capture = capture.get();
-        answer(record.py(), || Ok(capture.save(|record| self.engine.put(&partition, record))?.describe()))
+    fn put<'py>(&self, py: Python<'py>, partition: PartitionArg, record: &Bound<'py, PyAny>) -> Object<'py> {
+        let snapshot = Snapshot::take(py, &partition, record, None)?.unbind();
+        self.call(py, Access::Write(Scope::conversation(&partition, snapshot.get().id())), move |store| {
+            Ok(snapshot.get().save(|record| store.put(&partition, record))?.describe())
+        })
     }
 
     /// Store exactly this record, whatever is there: a later copy, v2 under v1, or a deletion.
-    fn replace(&self, partition: PartitionArg, record: &Bound<'_, PyAny>) -> PyResult<()> {
-        let whole = capture::whole(record)?;
-        detached(record.py(), || self.engine.replace(&partition, &whole))
+    fn replace<'py>(
+        &self,
+        py: Python<'py>,
+        partition: PartitionArg,
+        record: &Bound<'py, PyAny>,
+    ) -> Object<'py> {
+        let record = snapshot::whole(record)?;
+        let access = Access::Write(Scope::conversation(&partition, &record.header().id));
+        self.call(py, access, move |store| store.replace(&partition, &record))
     }
 
     /// Give the whole record as v2, or with `as_stored` as it was written. None if there is none.
     #[pyo3(signature = (partition, id, as_stored=false))]
     fn get<'py>(&self, py: Python<'py>, partition: PartitionArg, id: Id, as_stored: bool) -> Object<'py> {
-        answer(py, || {
-            let json = match id.possible() {
-                Some(id) if as_stored => {
-                    self.engine.get_as_stored(&partition, id)?.map(|record| record.to_json())
-                }
-                Some(id) => self.engine.get(&partition, id)?.map(|record| record.to_json()),
+        self.call(py, Access::Read(id.scope(&partition)), move |store| {
+            Ok(match id.possible() {
+                Some(id) if as_stored => store.get_as_stored(&partition, id)?.map(|record| record.to_json()),
+                Some(id) => store.get(&partition, id)?.map(|record| record.to_json()),
                 None => None,
-            };
-            Ok(json.unwrap_or_else(Json::null))
+            })
         })
     }
 
     /// Give the v1 record that a conversation was converted from, if the conversion lost anything.
-    fn original<'py>(&self, py: Python<'py>, partition: PartitionArg, id: &str) -> Object<'py> {
-        answer(py, || {
-            Ok(self.engine.original(&partition, id)?.map_or_else(Json::null, |record| record.to_json()))
+    fn original<'py>(&self, py: Python<'py>, partition: PartitionArg, id: Id) -> Object<'py> {
+        self.read(py, partition, id, move |store, partition, id| {
+            Ok(store.original(partition, id)?.map(|record| record.to_json()))
         })
     }
 
@@ -109,33 +121,39 @@ impl Store {
         py: Python<'py>,
         partition: PartitionArg,
         limit: Option<usize>,
-        after: Option<&str>,
+        after: Option<String>,
     ) -> Object<'py> {
-        answer(py, || Ok(Describe::describe_all(&self.engine.list_page(&partition, after, limit)?)))
+        self.read_partition(py, partition, move |store, partition| {
+            Ok(Describe::describe_all(&store.list_page(partition, after.as_deref(), limit)?))
+        })
     }
 
     /// Delete a conversation, and say whether there was one. An old copy does not bring it back.
-    fn delete(&self, py: Python<'_>, partition: PartitionArg, id: Id) -> PyResult<bool> {
-        let Some(id) = id.possible() else { return Ok(false) };
-        recent::forget(py, &partition, id);
-        detached(py, || self.engine.delete(&partition, id))
+    fn delete<'py>(&self, py: Python<'py>, partition: PartitionArg, id: Id) -> Object<'py> {
+        recent::forget(py, &partition, id.possible().unwrap_or_default());
+        self.call(py, Access::Write(id.scope(&partition)), move |store| {
+            id.possible().map_or(Ok(false), |id| store.delete(&partition, id))
+        })
     }
 
     /// Make the transcript equal to what a `Reporter` reports. Returns the acknowledgement for it.
     ///
     /// Raises `ResyncError`, having changed nothing, if the report builds on what is not stored.
-    fn apply_report(
+    fn apply_report<'py>(
         &self,
+        py: Python<'py>,
         partition: PartitionArg,
-        id: &str,
-        report: &Bound<'_, pyo3::types::PyString>,
-    ) -> PyResult<String> {
-        let text = crate::encode::json_text(report)?;
-        detached(report.py(), || self.engine.apply_report(&partition, id, &text))
+        id: Id,
+        report: &Bound<'py, pyo3::types::PyString>,
+    ) -> Object<'py> {
+        let report = encode::json_text(report)?;
+        encode::check_size(py, "the size of a report in bytes", report.len(), limits::REPORT_BYTES)?;
+        let report = report.into_owned();
+        self.write(py, partition, id, move |store, partition, id| store.apply_report(partition, id, &report))
     }
 
     /// Give the transcript with its marks, as JSON text for `Reporter.resume`.
-    fn restore(&self, py: Python<'_>, partition: PartitionArg, id: Id) -> PyResult<String> {
-        detached(py, || self.engine.restore(&partition, id.required()?))
+    fn restore<'py>(&self, py: Python<'py>, partition: PartitionArg, id: Id) -> Object<'py> {
+        self.read(py, partition, id, move |store, partition, id| store.restore(partition, id))
     }
 }

@@ -1,38 +1,25 @@
 //! What an operator does.
 
-use std::ops::ControlFlow;
 use std::path::PathBuf;
-use std::sync::OnceLock;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use turntree::{Describe, Prune, Selection, Transfer, TransferOptions};
+use turntree::{Describe, Prune, Selection, TransferOptions};
 
-use super::{Object, Store, answer};
+use super::{Handle, Store};
+use crate::answer::Object;
 use crate::args::{self, PartitionArg};
+use crate::order::{Access, Scope};
 use crate::{encode, recent};
 
-/// Taking the GIL can mean waiting for another thread's turn to end, so it is not done for every one.
-const SIGNALS_EVERY: u64 = 64;
+fn options(partition: Option<PartitionArg>, id: Option<String>, force: bool) -> TransferOptions<'static> {
+    TransferOptions { selection: args::selection(partition, id), force, progress: None }
+}
 
-/// Runs a bulk operation, which Ctrl-C interrupts.
-fn transfer<'py>(
-    py: Python<'py>,
-    selection: Selection,
-    force: bool,
-    work: impl FnOnce(&TransferOptions<'_>) -> turntree::Result<Transfer> + Send,
-) -> Object<'py> {
-    let signal = OnceLock::new();
-    let progress = |done: u64, _| match done
-        .is_multiple_of(SIGNALS_EVERY)
-        .then(|| Python::attach(|py| py.check_signals()))
-    {
-        Some(Err(raised)) => ControlFlow::Break(_ = signal.set(raised)),
-        _ => ControlFlow::Continue(()),
-    };
-    let result =
-        answer(py, || Ok(work(&TransferOptions { selection, force, progress: Some(&progress) })?.describe()));
-    signal.into_inner().map_or(result, Err)
+/// Where a copy goes.
+enum Target {
+    Open(Handle),
+    Location(PathBuf),
 }
 
 #[pymethods]
@@ -46,20 +33,39 @@ impl Store {
         text: args::TextArg,
         limit: Option<usize>,
     ) -> Object<'py> {
-        answer(py, || {
-            Ok(Describe::describe_all(&self.engine.search(&partition, &text.0.to_string_lossy(), limit)?))
+        self.read_partition(py, partition, move |store, partition| {
+            Ok(Describe::describe_all(&store.search(partition, &text.0.to_string_lossy(), limit)?))
         })
     }
 
     /// List the partitions that have conversations. Each can be passed wherever a partition is.
     fn partitions<'py>(&self, py: Python<'py>) -> Object<'py> {
-        answer(py, || Ok(Describe::describe_all(&self.engine.partitions(&Selection::default())?)))
+        self.call(py, Access::Read(Scope::Store), |store| {
+            Ok(Describe::describe_all(&store.partitions(&Selection::default())?))
+        })
     }
 
     /// Delete all of one owner's conversations, legacy ones included. Returns how many there were.
-    fn delete_partition(&self, py: Python<'_>, partition: PartitionArg) -> PyResult<u64> {
+    fn delete_partition<'py>(&self, py: Python<'py>, partition: PartitionArg) -> Object<'py> {
         recent::clear(py);
-        crate::errors::detached(py, || self.engine.delete_partition(&partition))
+        self.call(py, Access::Write(Scope::Partition(partition.clone())), move |store| {
+            store.delete_partition(&partition)
+        })
+    }
+
+    /// Give the folders of `legacy_dir` that hold this conversation, or all of this partition's.
+    ///
+    /// Deleting only hides them, so an erasure has to remove them too.
+    #[pyo3(signature = (partition, id=None))]
+    fn legacy_folders<'py>(
+        &self,
+        py: Python<'py>,
+        partition: PartitionArg,
+        id: Option<String>,
+    ) -> Object<'py> {
+        self.read_partition(py, partition, move |store, partition| {
+            Ok(store.legacy_folders(partition, id.as_deref()))
+        })
     }
 
     /// Delete the conversations that were used longest ago, and return their list entries.
@@ -85,10 +91,10 @@ impl Store {
         }
         let since: Option<String> =
             older_than.map(|age| encode::rare(py)?.call_method1("instant", (age,))?.extract()).transpose()?;
-        answer(py, || {
+        self.call(py, Access::Upkeep, move |store| {
             let (selection, unused_since) =
                 (args::selection(partition, None), since.as_deref().map(str::parse).transpose()?);
-            Ok(Describe::describe_all(&self.engine.prune(&Prune {
+            Ok(Describe::describe_all(&store.prune(&Prune {
                 selection,
                 unused_since,
                 max_partition_bytes,
@@ -114,10 +120,14 @@ impl Store {
         id: Option<String>,
         force: bool,
     ) -> Object<'py> {
-        transfer(py, args::selection(partition, id), force, |options| self.engine.import(&sources, options))
+        self.call(py, Access::Upkeep, move |store| {
+            Ok(store.import(&sources, &options(partition, id, force))?.describe())
+        })
     }
 
     /// Write a shinychat history directory, or JSON Lines if the path ends in `.jsonl`.
+    ///
+    /// A `partition` or `id` that has no conversation raises `NotFoundError`, and nothing is written.
     ///
     /// Args:
     ///     schema: 1 or 2. By default, each conversation is written as it is stored.
@@ -132,8 +142,9 @@ impl Store {
         id: Option<String>,
         force: bool,
     ) -> Object<'py> {
-        transfer(py, args::selection(partition, id), force, |options| {
-            self.engine.export(path, schema.map(|number| number.to_string().parse()).transpose()?, options)
+        self.call(py, Access::Upkeep, move |store| {
+            let schema = schema.map(|number| number.to_string().parse()).transpose()?;
+            Ok(store.export(path, schema, &options(partition, id, force))?.describe())
         })
     }
 
@@ -141,17 +152,28 @@ impl Store {
     #[pyo3(signature = (target, *, partition=None, id=None, force=false))]
     fn copy<'py>(
         &self,
+        py: Python<'py>,
         target: &Bound<'py, PyAny>,
         partition: Option<PartitionArg>,
         id: Option<String>,
         force: bool,
     ) -> Object<'py> {
-        let py = target.py();
+        // An `AsyncStore` stands for the store that it wraps.
+        let target = target.getattr_opt("_store")?.unwrap_or_else(|| target.clone());
         let target = match target.cast::<Self>() {
-            Ok(store) => store.get().engine.clone(),
-            Err(_) => Self::new(py, target.extract()?, None, true)?.engine,
+            Ok(store) => Target::Open(store.get().0.clone()),
+            Err(_) => Target::Location(target.extract()?),
         };
-        transfer(py, args::selection(partition, id), force, move |options| self.engine.copy(&target, options))
+        self.call(py, Access::Upkeep, move |store| {
+            let copy =
+                |target: &turntree::Store| Ok(store.copy(target, &options(partition, id, force))?.describe());
+            Ok(match target {
+                Target::Open(handle) => handle.engine().map(copy),
+                Target::Location(location) => {
+                    Ok(turntree::Store::open(location).and_then(|target| copy(&target)))
+                }
+            })
+        })
     }
 
     /// Turn v2 conversations into v1 in place, for shinychat 0.7.2. The notes say what is dropped.
@@ -163,28 +185,30 @@ impl Store {
         id: Option<String>,
         dry_run: bool,
     ) -> Object<'py> {
-        transfer(py, args::selection(partition, id), false, |options| self.engine.downgrade(dry_run, options))
+        self.call(py, Access::Upkeep, move |store| {
+            Ok(store.downgrade(dry_run, &options(partition, id, false))?.describe())
+        })
     }
 
     /// Return free space to the file system. With sole access, also erase what was deleted.
     fn compact<'py>(&self, py: Python<'py>) -> Object<'py> {
-        answer(py, || Ok(self.engine.compact()?.describe()))
+        self.call(py, Access::Upkeep, |store| Ok(store.compact()?.describe()))
     }
 
     /// Write a consistent copy to a new file, which appears whole or not at all.
     ///
     /// Conversations that are still only in `legacy_dir` are not in it; `import_history` moves them in.
-    fn backup(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
-        crate::errors::detached(py, || self.engine.backup(path))
+    fn backup<'py>(&self, py: Python<'py>, path: PathBuf) -> Object<'py> {
+        self.call(py, Access::Upkeep, move |store| store.backup(path))
     }
 
     /// Count conversations, exchanges and bytes, in all and for each partition.
     fn stats<'py>(&self, py: Python<'py>) -> Object<'py> {
-        answer(py, || Ok(self.engine.stats()?.describe()))
+        self.call(py, Access::Upkeep, |store| Ok(store.stats()?.describe()))
     }
 
     /// Check every page, row, tree and count. Damage is in the result, and is not raised.
     fn verify<'py>(&self, py: Python<'py>) -> Object<'py> {
-        answer(py, || Ok(self.engine.verify()?.describe()))
+        self.call(py, Access::Upkeep, |store| Ok(store.verify()?.describe()))
     }
 }

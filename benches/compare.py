@@ -2,27 +2,31 @@
 
     pip install . shinychat==0.7.2 matplotlib openai-agents 'psycopg[binary]'
     pip install langgraph langgraph-checkpoint-sqlite
-    scripts/with-postgres python benches/compare.py [SECTION...]
+    scripts/with-postgres python benches/compare.py [SECTION[=LENGTH,...]]...
 
-Each row gives the work, our figure, the peer's, and how many times better ours is.
+Each row gives the work, our figure, the peer's, and how many times better ours is. A section is
+one of the functions in SECTIONS, and those with `lengths` take a choice, as in `replies=10,100`.
 """
 
 import asyncio
 import copy
 import json
 import os
+import sqlite3
+import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from growth import growth
-from measure import COMMAND, PARTITION, P, disk, race, seconds, show
+from measure import COMMAND, IDLE, PARTITION, P, disk, medians, one_round, race, seconds, show
 from operations import operations
 from shinychat.types import ConversationPartition, ConversationRecord, FileConversationStore
-from workload import Workload
+from workload import Exchange, Workload, documentation
 
 import turntree
 from turntree.shinychat import TurntreeStore
@@ -34,37 +38,71 @@ async def reply(store: Any, record: ConversationRecord) -> None:
     await store.list(PARTITION)
 
 
-async def replies(scratch: Path) -> None:
-    for length in (10, 100, 1000):
-        stores = (
-            TurntreeStore(scratch / f"{length}.turntree"),
-            FileConversationStore(dir=scratch / str(length)),
-        )
-        workload, rounds = Workload(), []
-        for other in [workload.record(f"other{number}", 10) for number in range(30)]:
-            await asyncio.gather(*(store.put(PARTITION, other) for store in stores))
-        # Sixteen replies around the length, in each of several conversations.
-        for number in range(8 if length < 1000 else 3):
-            record = (
-                Workload().record(f"c{number}", length - 8)
-                if length == 1000
-                else workload.record(f"c{number}", length - 8)
-            )
-            await asyncio.gather(*(reply(store, record) for store in stores))
-            for _ in workload.grow(record, 16):
-                rounds.append([await seconds(partial(reply, store, record)) for store in stores])
-            await asyncio.gather(*(store.delete(PARTITION, record.id) for store in stores))
-        show(
-            f"A reply at {length:,} exchanges",
-            *(sorted(times)[len(times) // 2] for times in zip(*rounds, strict=True)),
-        )
+LENGTHS = (10, 100, 1000)
 
-        record = Workload().record("read", length)
+
+async def beside_others(path: Path) -> tuple[TurntreeStore, FileConversationStore]:
+    """Our store and shinychat's, each with 30 short conversations."""
+    stores = TurntreeStore(path.with_suffix(".turntree")), FileConversationStore(dir=path)
+    workload = Workload(documentation)
+    for other in [workload.record(f"other{number}", 10) for number in range(30)]:
+        await asyncio.gather(*(store.put(PARTITION, other) for store in stores))
+    return stores
+
+
+async def replies(scratch: Path, lengths: Sequence[int] = LENGTHS) -> None:
+    for length in lengths:
+        stores, rounds = await beside_others(scratch / str(length)), []
+        # Sixteen replies around the length, in each of three conversations.
+        for number in range(3):
+            workload = Workload(documentation, seed=number)
+            record = workload.record(f"c{number}", max(length - 8, 0))
+            calls = [partial(reply, store, record) for store in stores]
+            await asyncio.gather(*(call() for call in calls))
+            for _ in workload.grow(record, 16):
+                rounds.append(await one_round(calls, len(rounds), IDLE))
+            await asyncio.gather(*(store.delete(PARTITION, record.id) for store in stores))
+        show(f"A reply at {length:,} exchanges", *medians(rounds))
+
+
+async def gets(scratch: Path, lengths: Sequence[int] = LENGTHS) -> None:
+    for length in lengths:
+        stores = await beside_others(scratch / str(length))
+        record = Workload(documentation, seed=0).record("read", length)
         await asyncio.gather(*(store.put(PARTITION, record) for store in stores))
-        assert [await store.get(PARTITION, "read") for store in stores] == [record] * 2
+        calls = [partial(store.get, PARTITION, "read") for store in stores]
+        assert [await call() for call in calls] == [record] * 2
+        show(f"get at {length:,} exchanges", *await race(*calls, runs=32, idle=IDLE))
+
+
+async def appends(scratch: Path) -> None:
+    """Means, so that checkpoints count. SQLite gets a row for the exchange, and the new leaf."""
+    store, database = turntree.Store(scratch / "store"), sqlite3.connect(scratch / "sqlite")
+    store.create(P, "c")
+    database.executescript(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+        "CREATE TABLE chats (id TEXT PRIMARY KEY, leaf INTEGER);"
+        "CREATE TABLE exchanges (id INTEGER PRIMARY KEY, chat TEXT, parent INTEGER, body TEXT);"
+        "INSERT INTO chats VALUES ('c', NULL);"
+    )
+
+    def ours(exchange: Exchange) -> None:
+        store.append(P, "c", exchange.input, [exchange.reply], exchange.turns)
+
+    def theirs(exchange: Exchange) -> None:
+        insert = "INSERT INTO exchanges SELECT NULL, id, leaf, ? FROM chats WHERE id = 'c'"
+        with database:
+            leaf = database.execute(insert, [json.dumps(exchange)]).lastrowid
+            database.execute("UPDATE chats SET leaf = ? WHERE id = 'c'", [leaf])
+
+    workload = Workload(documentation)
+    for name, count, idle in (("back to back", 3000, 0), ("after idleness", 40, IDLE)):
+        rounds = []
+        for number, exchange in enumerate([workload.exchange() for _ in range(count)]):
+            calls = partial(ours, exchange), partial(theirs, exchange)
+            rounds.append(await one_round(calls, number, idle))
         show(
-            f"get at {length:,} exchanges",
-            *await race(*(partial(store.get, PARTITION, "read") for store in stores), runs=41),
+            f"One append, {name}, against SQLite", *map(statistics.mean, zip(*rounds, strict=True))
         )
 
 
@@ -96,7 +134,10 @@ async def first_list(scratch: Path) -> None:
         lambda: TurntreeStore(next(unopened)).list(PARTITION),
         lambda: FileConversationStore(dir=scratch / "files").list(PARTITION),
     )
-    show("First list of 1,000 conversations, opening included", *await race(*calls, runs=15))
+    show(
+        "First list of 1,000 conversations, opening included",
+        *await race(*calls, runs=15, idle=IDLE),
+    )
 
 
 async def read_all(
@@ -172,7 +213,7 @@ async def turns(scratch: Path) -> None:
     )
 
 
-async def deep_copies(scratch: Path) -> None:
+async def deep_copies(scratch: Path, lengths: Sequence[int] = LENGTHS) -> None:
     """shinychat 0.8 hands over a deep copy three times an exchange. Making it is not timed."""
     store = turntree.Store(scratch / "store")
 
@@ -180,7 +221,7 @@ async def deep_copies(scratch: Path) -> None:
         (scratch / "record.tmp").write_text(json.dumps(record, ensure_ascii=False))
         (scratch / "record.tmp").replace(scratch / "record.json")
 
-    for length in (10, 100, 1000):
+    for length in lengths:
         workload, rounds = Workload(), []
         store.put(P, workload.record(f"c{length}", length - 4))
         record = store.get(P, f"c{length}")
@@ -210,10 +251,7 @@ async def deep_copies(scratch: Path) -> None:
                     for save in (partial(store.put, P), rewrite)
                 ]
             )
-        show(
-            f"0.8's three saves at {length:,} exchanges",
-            *(sorted(times)[4] for times in zip(*rounds, strict=True)),
-        )
+        show(f"0.8's three saves at {length:,} exchanges", *medians(rounds))
 
 
 async def postgres(scratch: Path) -> None:
@@ -264,6 +302,8 @@ async def postgres(scratch: Path) -> None:
 
 SECTIONS = [
     replies,
+    gets,
+    appends,
     first_list,
     turns,
     importing,
@@ -274,11 +314,20 @@ SECTIONS = [
     operations,
 ]
 
-if __name__ == "__main__":
+
+def main(choices: list[str]) -> None:
     # On the disk that holds the checkout, since the temporary directory may be in memory.
     build = Path(__file__).parents[1] / "target"
     build.mkdir(exist_ok=True)
-    for section in (own for own in SECTIONS if own.__name__ in sys.argv or len(sys.argv) == 1):
+    sections: dict[str, Any] = {section.__name__: section for section in SECTIONS}
+    for name, _, lengths in (choice.partition("=") for choice in choices or sections):
+        if name not in sections:
+            sys.exit(f"There is no section {name!r}; choose from {', '.join(sections)}")
+        chosen = [[int(length) for length in lengths.split(",")]] if lengths else []
         with tempfile.TemporaryDirectory(dir=build) as scratch:
-            asyncio.run(section(Path(scratch)))
+            asyncio.run(sections[name](Path(scratch), *chosen))
         os.sync()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

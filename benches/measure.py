@@ -1,11 +1,13 @@
 """Timing and printing, for the comparisons."""
 
+import asyncio
+import gc
 import inspect
 import statistics
 import subprocess
 import sysconfig
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,24 +17,47 @@ P = ("chat", "ada@example.com")
 PARTITION = ConversationPartition(*P)
 COMMAND = Path(sysconfig.get_path("scripts"), "turntree")
 
+# An app calls its store after a pause, so caches are cold and threads asleep.
+IDLE = 0.05
+
 
 async def seconds(call: Callable[[], Any]) -> float:
     start = time.perf_counter()
     result = call()
     if inspect.isawaitable(result):
         result = await result
+    # turntree holds off Python's collector while it builds a result. That work counts all the same.
+    if gc.get_count()[0] > gc.get_threshold()[0]:
+        gc.collect(0)
     return time.perf_counter() - start
 
 
+async def one_round(
+    calls: Sequence[Callable[[], Any]], number: int, idle: float = 0
+) -> list[float]:
+    """The time of each call, after `idle` seconds of idleness. `number` picks the first."""
+    times = [0.0] * len(calls)
+    for step in range(len(calls)):
+        at = (number + step) % len(calls)
+        if idle:
+            await asyncio.sleep(idle)
+        times[at] = await seconds(calls[at])
+    return times
+
+
+def medians(rounds: Sequence[Sequence[float]]) -> list[float]:
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
 async def race(
-    *calls: Callable[[], Any], runs: int, before: Callable[[], Any] = lambda: None
+    *calls: Callable[[], Any], runs: int, idle: float = 0, before: Callable[[], Any] = lambda: None
 ) -> list[float]:
     """The median time of each call. They take turns, so that all meet the same noise."""
     rounds = []
-    for _ in range(runs):
+    for number in range(runs):
         before()
-        rounds.append([await seconds(call) for call in calls])
-    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+        rounds.append(await one_round(calls, number, idle))
+    return medians(rounds)
 
 
 def disk(path: Path) -> int:

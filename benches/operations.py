@@ -3,6 +3,7 @@
 The stores are: one conversation of 2 exchanges; one of 10,000; and the first among 100,000 others.
 """
 
+import gc
 import itertools
 import json
 from collections.abc import Callable
@@ -82,6 +83,8 @@ async def operations(scratch: Path) -> None:
                 )
         assert store.import_history(lines.name)["added"] == others
         for work, call in calls(store, path, record).items():
+            # Or else some call pays for a full collection of the benchmark's own objects.
+            gc.freeze()
             [once] = await race(call, runs=1)
             rows.setdefault(work, []).extend([once] if once > 0.5 else await race(call, runs=5))
     for work, times in rows.items():

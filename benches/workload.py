@@ -1,15 +1,18 @@
 """Exchanges of about 1 kB of prose. Every fifth has a tool call and a widget, and every hundredth
 an image. Every twentieth is edited, which leaves a branch.
 
-The prose comes from the public datasets under TURNTREE_SHARED, and no passage is used twice by one
-`Workload`. Once they run out, or without them, words are drawn at random.
+The prose comes from the public datasets under TURNTREE_SHARED, or from Python's own documentation,
+which the engine is not tuned to. No passage is used twice by one `Workload`. Once they run out, or
+without them, words are drawn at random.
 """
 
+import ast
 import base64
 import json
 import os
 import random
-from collections.abc import Iterator
+import sysconfig
+from collections.abc import Callable, Iterator
 from datetime import datetime, timezone
 from functools import cache
 from pathlib import Path
@@ -56,14 +59,29 @@ def passages() -> list[str]:
 
 
 @cache
+def documentation() -> list[str]:
+    """The paragraphs of the docstrings in Python's standard library."""
+    found: list[str] = []
+    library = Path(sysconfig.get_path("stdlib"))
+    packages = ("asyncio", "email", "http", "logging", "multiprocessing", "unittest", "urllib")
+    for path in sorted(own for name in (".", *packages) for own in (library / name).glob("*.py")):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, (ast.Module, ast.ClassDef, ast.FunctionDef)):
+                found += (ast.get_docstring(node) or "").split("\n\n")
+    return [text for text in dict.fromkeys(found) if text.isascii()]
+
+
+@cache
 def words() -> list[str]:
     made_up = (f"{(20_000 // rank + rank % 7 * rank) ** 2:x}" for rank in range(1, 20_000))
     return " ".join(passages()).split() or list(made_up)
 
 
 class Workload:
-    def __init__(self) -> None:
-        self.passages, self.random, self.count = iter(passages()), random.Random(1), 0
+    def __init__(self, source: Callable[[], list[str]] = passages, seed: int | None = None) -> None:
+        """With a `seed`, the passages come in another order."""
+        text = source() if seed is None else random.Random(seed).sample(source(), len(source()))
+        self.passages, self.random, self.count = iter(text), random.Random(1), 0
 
     def prose(self, at_least: int) -> str:
         text = ""

@@ -53,10 +53,13 @@ type Out<'a> = &'a mut dyn Write;
 
 /// Runs the command with these arguments, the first of which is its name. Returns the exit status.
 pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
-    let command = match Cli::try_parse_from(arguments) {
+    let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).collect();
+    let command = match Cli::try_parse_from(&arguments) {
         Ok(cli) => cli.command,
         Err(error) if error.use_stderr() => {
-            error.render().to_string().lines().for_each(terminal::complain);
+            terminal::without_passwords(&error.render().to_string(), &arguments)
+                .lines()
+                .for_each(terminal::complain);
             return status::USAGE;
         }
         Err(help) => return help.print().map_or(status::OK, |()| status::OK),
@@ -72,7 +75,7 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
         Err(Failure::Store(error)) => (status_of(&error), error.to_string()),
         Err(Failure::Stated(status, message)) => (status, message),
     };
-    terminal::complain(&format!("turntree: {message}"));
+    terminal::complain(&format!("turntree: {}", terminal::without_passwords(&message, &arguments)));
     status
 }
 

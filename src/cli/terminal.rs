@@ -1,6 +1,7 @@
 //! All that is printed passes through here, so that no user's text can steer the terminal.
 
 use std::borrow::Cow;
+use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 
 use console::{Alignment, Term, measure_text_width, pad_str};
@@ -105,15 +106,25 @@ pub(super) fn name(partition: &Partition) -> String {
     format!("--chat-id {:?} --scope {:?}", partition.chat_id(), partition.scope())
 }
 
-/// Prints a line on standard error. An argument in the wrong place may be a URL, so passwords are hidden.
+/// Prints a line on standard error.
 pub(super) fn complain(line: &str) {
-    let hidden = line.split_inclusive([' ', '"', '\'']).map(|word| match word.split_once("://") {
-        Some((scheme, rest)) if rest.contains(['@', '?']) => {
-            [scheme, "://…", rest.matches([' ', '"', '\'']).next().unwrap_or("")].concat()
+    _ = writeln!(io::stderr(), "{}", plain(line));
+}
+
+/// An error may quote an argument, and one in the wrong place may be a connection string.
+pub(super) fn without_passwords(message: &str, arguments: &[OsString]) -> String {
+    arguments.iter().fold(message.to_owned(), |message, argument| {
+        let argument = argument.to_string_lossy();
+        let given = argument
+            .strip_prefix("--")
+            .and_then(|flag| flag.split_once('='))
+            .map_or(&*argument, |(_, value)| value);
+        if !crate::is_database(given) {
+            return message;
         }
-        _ => word.to_owned(),
-    });
-    _ = writeln!(io::stderr(), "{}", plain(&hidden.collect::<String>()));
+        let shown = crate::display_location(given);
+        message.replace(&format!("{given:?}"), &format!("{shown:?}")).replace(given, &shown)
+    })
 }
 
 impl Consent {

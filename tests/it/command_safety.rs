@@ -168,3 +168,19 @@ fn usage_shows_the_store_first() {
         assert!(help.contains(&format!("Usage: turntree {command} [OPTIONS] <STORE> ")), "{help}");
     }
 }
+
+#[test]
+fn a_connection_string_in_the_wrong_place_shows_no_password() {
+    let site = site_with_one_conversation();
+    for secret in [
+        "host=db password='hunter2 \"x\"'",
+        "Host=db;Password=hunter2",
+        "jdbc:postgresql://db?password=hunter2",
+    ] {
+        for command in ["import", "list", "export", "backup", "get"] {
+            let output = turntree(&[&command, &site.location, &secret]);
+            let errors = String::from_utf8(output.stderr).unwrap();
+            assert!(!output.status.success() && !errors.contains("hunter2"), "{command}: {errors}");
+        }
+    }
+}

@@ -58,11 +58,14 @@ impl Store {
         self.0.backend.check()?.into_iter().try_for_each(|reason| found.note(Err(Error::corrupt(reason))))?;
         let mut homes = BTreeSet::new();
         for table in Table::ALL {
-            let mut visit =
-                |key: &[u8], _: &[u8]| PartitionKey::from_key(table, key).map(|home| _ = homes.insert(home));
+            let mut visit = |key: &[u8], _: &[u8]| {
+                crate::wait::check_interrupt()?;
+                PartitionKey::from_key(table, key).map(|home| _ = homes.insert(home))
+            };
             found.note(self.reading(|tx| tx.scan(table, &[], &mut visit)))?;
         }
         for home in homes {
+            crate::wait::check_interrupt()?;
             let audit = self.reading(|tx| Audit::of(tx, home)).map(|audit| found.add(audit));
             found.note(audit)?;
         }

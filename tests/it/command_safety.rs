@@ -184,3 +184,11 @@ fn a_connection_string_in_the_wrong_place_shows_no_password() {
         }
     }
 }
+
+#[test]
+fn verify_stops_when_asked() {
+    let site = site_with_one_conversation();
+    let store = site.open();
+    let stopped = turntree::interruptible(std::sync::Arc::new(|| true), || store.verify());
+    assert!(matches!(stopped, Err(Error::Interrupted)));
+}

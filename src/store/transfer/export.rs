@@ -228,6 +228,7 @@ impl Target {
 
     /// Gives the export its name, unless every conversation failed.
     fn publish(&self, tally: Transfer, rename: impl FnOnce() -> io::Result<()>) -> Result<Transfer> {
+        crate::wait::check_interrupt()?;
         if tally.added > 0 || tally.failed == 0 {
             fs::create_dir_all(self.path.parent().unwrap_or(&self.nearest))
                 .and_then(|()| rename())

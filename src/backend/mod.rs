@@ -19,7 +19,7 @@ pub use self::location::{display_location, is_database};
 use crate::{Error, Result};
 
 /// The version of the stored layout: tables, keys and rows.
-pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 2;
 
 /// Bytes at the start of every key that name its partition.
 pub(crate) const PARTITION_LEN: usize = 16;
@@ -223,7 +223,7 @@ fn open(location: &Path, create: bool) -> Result<Box<dyn Backend>> {
 /// Opens the store at a path, or in the database that a connection string names.
 pub(crate) fn open_with(location: &Path, options: Options) -> Result<Box<dyn Backend>> {
     match location::kind(location) {
-        Kind::File => Ok(Box::new(file::FileStore::open(location, options.create)?)),
+        Kind::File => Ok(Box::new(file::FileStore::open(location, options)?)),
         #[cfg(feature = "postgres")]
         Kind::Postgres => Ok(Box::new(postgres::PostgresStore::open(location, options)?)),
         #[cfg(not(feature = "postgres"))]

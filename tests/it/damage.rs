@@ -1,13 +1,16 @@
 //! Flipped bits and truncations. A child process reads each damaged file, since redb may abort on one.
 
 use std::io::{BufRead, BufReader};
+use std::ops::Range;
 use std::path::Path;
-use std::process::Stdio;
-use std::sync::mpsc;
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
+use turntree::faults::{self, Operation};
 use turntree::{Error, Partition, Selection, Store};
 
+use crate::disk_faults::seed;
 use crate::support::*;
 
 const PAGE: usize = 4096;
@@ -37,7 +40,7 @@ fn fill(site: &Site) {
 /// Damage number `case`, which by turns aims at the file's header, a page's header, a pointer to a child
 /// page, any byte, and the length.
 fn damaged(clean: &[u8], case: usize) -> Vec<u8> {
-    let (mut bytes, mut random) = (clean.to_vec(), Random(case as u64));
+    let (mut bytes, mut random) = (clean.to_vec(), Random((seed() << 32) + case as u64));
     let page = PAGE * random.below(clean.len() / PAGE);
     let at = match case % 20 {
         0 => return bytes[..[page, random.below(clean.len())][random.below(2)].max(1)].to_vec(),
@@ -105,6 +108,16 @@ fn reader() {
     }
 }
 
+/// redb panics on a damaged page, and then again as the first panic unwinds. Any other death, such as a
+/// segmentation fault, an overflowing stack or a failed allocation, is a fault.
+fn is_redbs_abort(status: ExitStatus, errors: &str) -> bool {
+    #[cfg(unix)]
+    let is_abort = std::os::unix::process::ExitStatusExt::signal(&status) == Some(libc::SIGABRT);
+    #[cfg(not(unix))]
+    let is_abort = !status.success();
+    is_abort && errors.contains("non-unwinding panic")
+}
+
 #[test]
 fn damage_gives_the_right_answer_or_says_so() {
     let site = Site::file();
@@ -115,7 +128,8 @@ fn damage_gives_the_right_answer_or_says_so() {
     while next < cases {
         let mut command = child("damage::reader");
         command.env("STORE", &site.location).env("FROM", next.to_string()).env("TO", cases.to_string());
-        let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
+        let errors = std::fs::File::create(site.path("errors")).unwrap();
+        let mut process = command.stdout(Stdio::piped()).stderr(errors).spawn().unwrap();
         let (lines, (send, receive)) =
             (BufReader::new(process.stdout.take().unwrap()).lines(), mpsc::channel());
         std::thread::spawn(move || lines.map_while(Result::ok).try_for_each(|line| send.send(line)));
@@ -130,10 +144,15 @@ fn damage_gives_the_right_answer_or_says_so() {
             process.kill().unwrap();
             panic!("case {} hangs", next - 1);
         }
-        match process.wait().unwrap().code() {
+        let (status, errors) =
+            (process.wait().unwrap(), std::fs::read_to_string(site.path("errors")).unwrap());
+        match status.code() {
             Some(0) => {}
-            Some(_) => wrong.push(next - 1),
-            None => {
+            _ if !is_redbs_abort(status, &errors) => {
+                eprintln!("case {}: {status}\n{errors}", next - 1);
+                wrong.push(next - 1);
+            }
+            _ => {
                 *counts.entry("aborted in redb".to_owned()).or_default() += 1;
                 std::fs::write(
                     site.path("damaged"),
@@ -148,6 +167,58 @@ fn damage_gives_the_right_answer_or_says_so() {
     println!("{cases} flips and truncations: {counts:?}");
     assert_eq!(wrong, [0; 0]);
     assert!(counts["partly readable"] > counts["unreadable"]);
+}
+
+/// The file of a process that died with commits in its log, and where in it they lie.
+fn crashed_with_a_log(site: &Site) -> (Vec<u8>, Range<usize>) {
+    fill(site);
+    let (store, frames) = (site.open(), Arc::new(Mutex::new(Vec::new())));
+    let rename = |number: usize| store.rename(&owner(number), &format!("c{number}"), "In the log").unwrap();
+    (2..4).for_each(rename);
+    let written = Arc::clone(&frames);
+    let _watch = faults::watch(site.directory(), move |_, operation| {
+        if let Operation::Write { offset, data } = operation {
+            written.lock().unwrap().push(offset as usize..offset as usize + data.len());
+        }
+        Ok(())
+    });
+    (4..12).for_each(rename);
+    store.append(&owner(0), "c0", &picture("last", &Random(2).bytes(3000))).unwrap();
+    let frames = frames.lock().unwrap().clone();
+    assert_eq!(frames.len(), 9);
+    (std::fs::read(&site.location).unwrap(), frames[0].start..frames[8].end)
+}
+
+#[test]
+fn a_flip_in_the_log_is_an_error_and_never_a_shorter_history() {
+    let (site, mut random, flips) = (Site::file(), Random(seed()), rounds("TURNTREE_FLIPS", 600) / 4);
+    let ((crashed, frames), path) = (crashed_with_a_log(&site), site.path("damaged"));
+    for _ in 0..flips {
+        let (mut bytes, at) = (crashed.clone(), frames.start + random.below(frames.len()));
+        bytes[at] ^= 1 << random.below(8);
+        std::fs::write(&path, bytes).unwrap();
+        assert!(matches!(Store::open(&path), Err(Error::Corrupt { .. })), "byte {at}");
+        assert!(!Store::verify_at(&path).unwrap().damage.is_empty(), "byte {at}");
+    }
+    println!("{flips} flips in the log");
+}
+
+#[test]
+fn what_was_saved_before_damage_to_the_log_can_be_rescued() {
+    let (site, rescued) = (Site::file(), Site::file());
+    let ((mut bytes, frames), path) = (crashed_with_a_log(&site), site.path("damaged"));
+    bytes[frames.end - 1] ^= 1;
+    std::fs::write(&path, &bytes).unwrap();
+    let run = |arguments: &[&Path]| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_turntree"));
+        command.env("TURNTREE_SKIP_DAMAGED_LOG", "1").args(arguments).output().unwrap().status.success()
+    };
+    assert!(!run(&["compact".as_ref(), &path]));
+    assert!(run(&["copy".as_ref(), &path, &rescued.location]));
+    assert!(std::fs::read(&path).unwrap() == bytes);
+    let renamed = |entry: &turntree::ListEntry| entry.title == "In the log";
+    assert_eq!(rescued.open().list(&owner(0)).unwrap().into_iter().filter(renamed).count(), 5);
+    assert_sound(&rescued.open());
 }
 
 #[test]

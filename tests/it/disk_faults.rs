@@ -38,6 +38,11 @@ fn fixed(id: &str) -> turntree::Record {
     v1(id, &["a"]).upgrade().record
 }
 
+/// Where the random choices of the tests of faults start. The soak picks another each time.
+pub fn seed() -> u64 {
+    rounds("TURNTREE_SEED", 1) as u64
+}
+
 /// All that a store holds, apart from the times and ids that differ between runs.
 pub fn state(store: &Store) -> Vec<(Partition, String, usize, Vec<turntree::Message>)> {
     let brief = |(partition, record): (Partition, AnyRecord)| {
@@ -72,20 +77,32 @@ fn arm(directory: &Path, fault: Fault, allowed: isize) -> (faults::Watch, Arc<At
     (faults::watch(directory, hook).unwrap(), left)
 }
 
+/// Makes commits that leave nothing to see, after which the store's next ones go to its log.
+pub fn warm_up(store: &Store) {
+    let other = Partition::new("chat", "warm");
+    store.replace(&other, &v1("up", &["a"]).into()).unwrap();
+    store.delete_partition(&other).unwrap();
+}
+
 #[test]
 fn after_any_failed_operation_the_store_is_old_or_new_and_saves_again() {
-    let mut injected = 0;
-    for fault in [Fault::Once, Fault::FullDisk] {
+    let (mut injected, mut random) = (0, Random(seed()));
+    for (fault, has_log) in [Fault::Once, Fault::FullDisk].into_iter().flat_map(|f| [(f, false), (f, true)]) {
         let clean = Site::file();
         drop(clean.open());
         for (name, step) in STEPS {
             let (start, before) = (std::fs::read(&clean.location).unwrap(), state(&clean.open()));
             step(&clean.open()).unwrap();
             let after = state(&clean.open());
-            for allowed in 0.. {
+            // The soak tries every operation, and a usual run every few.
+            let stride = rounds("TURNTREE_STRIDE", 5);
+            for allowed in (random.below(stride) as isize..).step_by(stride) {
                 let site = Site::file();
                 std::fs::write(&site.location, &start).unwrap();
                 let store = site.open();
+                if has_log {
+                    warm_up(&store);
+                }
                 let (watch, left) = arm(site.directory(), fault, allowed);
                 let acknowledged = step(&store).is_ok();
                 // The last operations are those of closing, which must harm nothing either.
@@ -105,11 +122,12 @@ fn after_any_failed_operation_the_store_is_old_or_new_and_saves_again() {
                 let found = state(&store);
                 assert!(
                     found == after || (found == before && !acknowledged),
-                    "{name}, {fault:?} at {allowed}"
+                    "{name}, {fault:?} at {allowed}, {has_log}"
                 );
-                step(&store).unwrap_or_else(|error| panic!("{name}, {fault:?} at {allowed}: {error}"));
+                step(&store)
+                    .unwrap_or_else(|error| panic!("{name}, {fault:?} at {allowed}, {has_log}: {error}"));
                 drop(store);
-                assert!(state(&site.open()) == after, "{name}, {fault:?} at {allowed}");
+                assert!(state(&site.open()) == after, "{name}, {fault:?} at {allowed}, {has_log}");
                 assert_sound(&site.open());
             }
         }

@@ -10,6 +10,8 @@ mod format;
 mod history;
 mod incremental;
 mod model;
+#[cfg(target_os = "linux")]
+mod mounts;
 mod operator;
 mod power_loss;
 mod processes;

@@ -3,13 +3,17 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
 
 use turntree::faults::{self, Operation};
+use turntree::{Error, Store};
 
-use crate::disk_faults::{STEPS, state};
+use crate::disk_faults::{STEPS, seed, state};
 use crate::support::*;
 
 const SECTOR: usize = 512;
+const WRITERS: usize = 3;
 
 #[derive(Clone)]
 enum Event {
@@ -18,8 +22,8 @@ enum Event {
     Sync,
     Rename,
     SyncDirectory,
-    /// A call has returned.
-    Acknowledged,
+    /// A call of this writer's has returned.
+    Acknowledged(usize),
 }
 
 #[derive(Default)]
@@ -60,26 +64,85 @@ fn apply(bytes: &mut Vec<u8>, event: &Event) {
     }
 }
 
+/// What was done to the files of a directory, in order.
+#[derive(Clone, Default)]
+struct Recording(Arc<Mutex<Vec<(PathBuf, Event)>>>);
+
+impl Recording {
+    fn watch(&self, directory: &Path) -> faults::Watch {
+        let recording = self.clone();
+        let hook = move |path: &Path, operation: Operation<'_>| {
+            let event = match operation {
+                Operation::Read { .. } => return Ok(()),
+                Operation::Write { offset, data } => Event::Write(offset as usize, data.to_vec()),
+                Operation::SetLen { len } => Event::SetLen(len as usize),
+                Operation::Sync => {
+                    // Long enough for other writers to add frames that are not synced either.
+                    thread::sleep(Duration::from_micros(500));
+                    Event::Sync
+                }
+                Operation::Rename { .. } => Event::Rename,
+                Operation::SyncDirectory => Event::SyncDirectory,
+            };
+            recording.0.lock().unwrap().push((path.to_owned(), event));
+            Ok(())
+        };
+        faults::watch(directory, hook).unwrap()
+    }
+
+    fn acknowledge(&self, writer: usize) {
+        self.0.lock().unwrap().push((PathBuf::new(), Event::Acknowledged(writer)));
+    }
+
+    /// Cuts the power after each event. `check` gets the store, and how many calls of each writer had returned.
+    fn cut_everywhere(&self, check: impl Fn(&Store, [usize; WRITERS]) -> bool) {
+        // Files go by the names that they were created under. The store's name leads to one of them.
+        let (mut files, mut named, mut durably_named) =
+            (HashMap::<PathBuf, File>::new(), None::<PathBuf>, None);
+        let (mut acknowledged, mut random, mut cuts) = ([0; WRITERS], Random(seed()), 0);
+        for (position, (path, event)) in self.0.lock().unwrap().iter().enumerate() {
+            let path = if path.ends_with("store.turntree") { named.clone().unwrap() } else { path.clone() };
+            let file = files.entry(path.clone()).or_default();
+            match event {
+                Event::Write(..) | Event::SetLen(_) => file.unsynced.push(event.clone()),
+                Event::Sync => {
+                    std::mem::take(&mut file.unsynced).iter().for_each(|event| apply(&mut file.synced, event))
+                }
+                Event::Rename => named = Some(path.clone()),
+                Event::SyncDirectory => durably_named.clone_from(&named),
+                Event::Acknowledged(writer) => acknowledged[*writer] += 1,
+            }
+            if matches!(event, Event::Write(..)) && named != Some(path) {
+                continue;
+            }
+            for _ in 0..rounds("TURNTREE_CUTS", 1) {
+                let after = Site::file();
+                if let Some(path) = [&named, &durably_named][random.below(2)] {
+                    std::fs::write(&after.location, files[path].after_a_cut(&mut random)).unwrap();
+                }
+                let store =
+                    Store::open(&after.location).unwrap_or_else(|error| panic!("cut {position}: {error}"));
+                assert!(check(&store, acknowledged), "cut {position}");
+                assert_eq!(store.verify().unwrap().damage, [], "cut {position}");
+                let found = state(&store).len();
+                store.put(&("chat", "bob").into(), &v1("after", &["a"]).into()).unwrap();
+                assert_eq!(state(&store).len(), found + 1, "cut {position}");
+                assert_sound(&store);
+                cuts += 1;
+            }
+        }
+        println!("{cuts} power cuts");
+    }
+}
+
 #[test]
 fn every_acknowledged_write_survives() {
-    let (site, log) = (Site::file(), Arc::new(Mutex::new(Vec::new())));
-    let record = Arc::clone(&log);
-    let watch = faults::watch(site.directory(), move |path: &Path, operation| {
-        let event = match operation {
-            Operation::Read { .. } => return Ok(()),
-            Operation::Write { offset, data } => Event::Write(offset as usize, data.to_vec()),
-            Operation::SetLen { len } => Event::SetLen(len as usize),
-            Operation::Sync => Event::Sync,
-            Operation::Rename { .. } => Event::Rename,
-            Operation::SyncDirectory => Event::SyncDirectory,
-        };
-        record.lock().unwrap().push((path.to_owned(), event));
-        Ok(())
-    });
+    let (site, recording) = (Site::file(), Recording::default());
+    let watch = recording.watch(site.directory());
     let (mut store, mut states) = (site.open(), vec![Vec::new()]);
     for (number, (_, step)) in STEPS.into_iter().enumerate() {
         step(&store).unwrap();
-        log.lock().unwrap().push((PathBuf::new(), Event::Acknowledged));
+        recording.acknowledge(0);
         states.push(state(&store));
         if number % 4 == 3 {
             store.close().unwrap();
@@ -87,38 +150,46 @@ fn every_acknowledged_write_survives() {
         }
     }
     drop((store, watch));
+    recording.cut_everywhere(|store, acknowledged| {
+        let found = state(store);
+        states[acknowledged[0]..].iter().take(2).any(|state| *state == found)
+    });
+}
 
-    // Files go by the names that they were created under. The store's name leads to one of them.
-    let (mut files, mut named, mut durably_named) = (HashMap::<PathBuf, File>::new(), None::<PathBuf>, None);
-    let (mut acknowledged, mut random, mut cuts) = (0, Random(1), 0);
-    for (position, (path, event)) in log.lock().unwrap().iter().enumerate() {
-        let path = if path.ends_with("store.turntree") { named.clone().unwrap() } else { path.clone() };
-        let file = files.entry(path.clone()).or_default();
-        match event {
-            Event::Write(..) | Event::SetLen(_) => file.unsynced.push(event.clone()),
-            Event::Sync => {
-                std::mem::take(&mut file.unsynced).iter().for_each(|event| apply(&mut file.synced, event))
-            }
-            Event::Rename => named = Some(path),
-            Event::SyncDirectory => durably_named.clone_from(&named),
-            Event::Acknowledged => acknowledged += 1,
+/// Each writer opens the file by a path of its own, so it has its own descriptors, locks and memory, as a
+/// process does. Between them they fill the log several times, grow the tables under it, and compact.
+#[test]
+fn writers_that_share_the_log_lose_nothing() {
+    let (site, recording) = (Site::file(), Recording::default());
+    let watch = recording.watch(site.directory());
+    drop(site.open());
+    thread::scope(|scope| {
+        for writer in 0..WRITERS {
+            let (site, recording) = (&site, &recording);
+            scope.spawn(move || {
+                let (id, mut random) = (writer.to_string(), Random(seed() + writer as u64));
+                std::fs::create_dir(site.path(&id)).unwrap();
+                let store = Store::open(site.path(&id).join("../store.turntree")).unwrap();
+                store.create(&ada(), &id, "Tides").unwrap();
+                for number in 0..20 {
+                    let size = [100, 700, 12_000][random.below(3)];
+                    store.append(&ada(), &id, &picture(&number.to_string(), &random.bytes(size))).unwrap();
+                    recording.acknowledge(writer);
+                    if (writer, number) == (0, 8) {
+                        assert!(store.compact().unwrap().erased);
+                    }
+                }
+            });
         }
-        for _ in 0..rounds("TURNTREE_CUTS", 2) {
-            let after = Site::file();
-            if let Some(path) = [&named, &durably_named][random.below(2)] {
-                std::fs::write(&after.location, files[path].after_a_cut(&mut random)).unwrap();
-            }
-            let store = turntree::Store::open(&after.location)
-                .unwrap_or_else(|error| panic!("cut {position}: {error}"));
-            let found = state(&store);
-            assert!(states[acknowledged..].iter().take(2).any(|state| *state == found), "cut {position}");
-            assert_eq!(store.verify().unwrap().damage, [], "cut {position}");
-            store.put(&("chat", "bob").into(), &v1("after", &["a"]).into()).unwrap();
-            assert_eq!(state(&store).len(), found.len() + 1, "cut {position}");
-            assert_sound(&store);
-            cuts += 1;
-        }
-    }
-    assert_eq!(acknowledged, STEPS.len());
-    println!("{cuts} power cuts");
+    });
+    drop(watch);
+    recording.cut_everywhere(|store, acknowledged| {
+        acknowledged.into_iter().enumerate().all(|(writer, count)| {
+            let shown = store.transcript(&ada(), &writer.to_string()).or_else(|error| match error {
+                Error::ConversationNotFound { .. } => Ok(Vec::new()),
+                error => Err(error),
+            });
+            [2 * count, 2 * count + 2].contains(&shown.unwrap().len())
+        })
+    });
 }

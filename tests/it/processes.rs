@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use turntree::Store;
 
+use crate::disk_faults::seed;
 use crate::support::*;
 
 /// Saves until it is killed or has no reader, and prints each exchange that has been acknowledged.
@@ -125,7 +126,7 @@ fn assert_holds(store: &Store, saves: &[(String, String)]) {
 #[test]
 fn killed_writers_lose_nothing_and_the_others_go_on() {
     on_both(|site| {
-        let (mut load, mut random, kills) = (Load::start(site), Random(1), rounds("TURNTREE_KILLS", 36));
+        let (mut load, mut random, kills) = (Load::start(site), Random(seed()), rounds("TURNTREE_KILLS", 36));
         for number in 0..kills {
             thread::sleep(Duration::from_micros(random.below(40_000) as u64));
             load.writers.swap_remove(random.below(4));
@@ -141,6 +142,43 @@ fn killed_writers_lose_nothing_and_the_others_go_on() {
 }
 
 #[test]
+#[ignore = "runs as a child of the test below"]
+fn compactor() {
+    let Ok(location) = std::env::var("STORE") else { return };
+    let store = Store::open(location).unwrap();
+    loop {
+        assert!(store.compact().unwrap().erased);
+        println!("compacted");
+    }
+}
+
+/// Writers die too, and with a log this small many of them die in a checkpoint.
+#[test]
+fn killed_compactions_lose_nothing_and_leave_nothing() {
+    let (site, mut random, kills) = (Site::file(), Random(seed()), rounds("TURNTREE_KILLS", 36) / 3);
+    let (mut load, mut compactions) = (Load::start(&site), 0);
+    for number in 0..kills {
+        let mut command = child("processes::compactor");
+        let mut compactor = command.env("STORE", &site.location).stdout(Stdio::piped()).spawn().unwrap();
+        let mut done = BufReader::new(compactor.stdout.take().unwrap()).lines().map_while(Result::ok);
+        // It dies at any point of its second compaction, which takes about as long as its first.
+        let began = Instant::now();
+        assert!(done.any(|line| line == "compacted"));
+        thread::sleep(began.elapsed().mul_f64(random.below(1000) as f64 / 1000.0));
+        load.writers.swap_remove(random.below(4));
+        assert!(compactor.try_wait().unwrap().is_none(), "a compaction failed");
+        compactor.kill().unwrap();
+        compactor.wait().unwrap();
+        compactions += 1 + done.count();
+        load.writers.push(Writer::start(&site, 4 + number, &load.saves));
+    }
+    load.goes_on(5);
+    site.open().compact().unwrap();
+    assert_eq!(site.directory().read_dir().unwrap().count(), 1);
+    println!("{kills} kills, {compactions} compactions, {} acknowledged saves", load.check(&site));
+}
+
+#[test]
 fn a_backup_under_load_holds_every_save_acknowledged_before_it() {
     on_both(|site| {
         let load = Load::start(site);
@@ -151,7 +189,7 @@ fn a_backup_under_load_holds_every_save_acknowledged_before_it() {
             assert_holds(&Store::open(site.path(name)).unwrap(), &before);
         }
         assert_sound(&site.open());
-        assert!(!site.open().compact().unwrap().erased);
+        assert_eq!(site.open().compact().unwrap().erased, site.location.exists());
         load.goes_on(5);
         load.check(site);
     });

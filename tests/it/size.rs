@@ -81,8 +81,9 @@ fn save_400_writes_about_as_much_as_save_10() {
             take()[1]
         })
         .collect();
-    let [early, late] = [2, 384].map(|from| written[from..from + 32].iter().sum::<usize>());
-    println!("32 saves write {early} bytes early and {late} late");
+    // Enough of them that each half has several of the log's checkpoints.
+    let [early, late] = [2, 216].map(|from| written[from..from + 200].iter().sum::<usize>());
+    println!("200 saves write {early} bytes early and {late} late");
     assert!(late as f64 <= 1.5 * early as f64);
     assert_eq!(store.stats().unwrap().total.shared_values, 2);
 }

@@ -1,25 +1,18 @@
-//! One open store file, and the lock that says who is using it.
+//! One open descriptor of a store file.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{File, Metadata, OpenOptions};
 use std::io;
-use std::ops::Bound;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use redb::backends::FileBackend;
 use redb::{BackendError, StorageBackend};
 
 #[cfg(any(test, feature = "faults"))]
 pub(super) use super::faults::announce;
+use super::lease::Lease;
+use super::os::{self, Identity};
 use crate::backend::fork::CloseInChild;
-
-/// redb's lock on this byte is held for the length of a write transaction.
-pub(super) const WRITER_BYTE: u64 = 1 << 62;
-/// redb's lock on this byte is held by every process that has the file open for writing.
-pub(super) const LIVE_WRITER_BYTE: u64 = WRITER_BYTE + 4;
-/// Shared by all who use the file, and exclusive to one who is about to replace or remove it.
-const PRESENCE_BYTE: u64 = WRITER_BYTE - 1;
-/// Locked only by a program that locks the whole file.
-const FOREIGN_BYTE: u64 = WRITER_BYTE - 2;
 
 /// Something that is about to be done to a file.
 #[derive(Debug, Clone, Copy)]
@@ -52,124 +45,104 @@ pub(super) fn announce(_: &Path, _: Operation<'_>) -> io::Result<()> {
 
 #[derive(Debug)]
 pub(super) struct Disk {
-    _close_in_child: CloseInChild,
-    pub(super) file: FileBackend,
+    _close_in_child: [CloseInChild; 2],
+    /// Reads, writes and locks in the same way on every system.
+    pub(super) backend: FileBackend,
+    /// The same open file, for the calls that `backend` lacks.
+    pub(super) file: File,
     pub(super) path: PathBuf,
     identity: Identity,
+    /// On a shared disk, nothing is changed once this has lapsed.
+    pub(super) lease: Option<Arc<Lease>>,
 }
 
 impl Disk {
-    /// Opens the file beside its other users, once any rewrite of it is over.
-    pub(super) fn shared(path: &Path, write: bool) -> io::Result<Self> {
-        loop {
-            if let Some(disk) = Self::open(path, OpenOptions::new().read(true).write(write))?.join()? {
-                return Ok(disk);
-            }
-        }
+    pub(super) fn open(path: &Path, write: bool) -> io::Result<Self> {
+        Self::new(path, || OpenOptions::new().read(true).write(write).open(path))
     }
 
-    /// Opens the file and keeps everyone else out, unless someone is using it.
-    pub(super) fn sole(path: &Path) -> io::Result<Option<Self>> {
-        let disk = Self::open(path, OpenOptions::new().read(true).write(true))?;
-        let (start, end) = byte(PRESENCE_BYTE);
-        Ok((disk.file.try_lock_range(start, end).map_err(to_io)? && disk.is_at_path()).then_some(disk))
-    }
-
-    /// Creates a file that only its owner can read. `None` if it was swept away before it was locked.
-    pub(super) fn create(path: &Path) -> io::Result<Option<Self>> {
+    /// Creates a file that only its owner can read.
+    pub(super) fn create(path: &Path) -> io::Result<Self> {
         let mut options = OpenOptions::new();
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        Self::open(path, options.read(true).write(true).create_new(true))?.join()
+        let disk = Self::new(path, || options.read(true).write(true).create_new(true).open(path))?;
+        os::make_private(path).map(|()| disk)
     }
 
-    fn open(path: &Path, options: &OpenOptions) -> io::Result<Self> {
-        let (close_in_child, file) = CloseInChild::open(|| options.open(path))?;
-        match Identity::of_file(&file) {
-            Ok(identity) => Ok(Self {
-                _close_in_child: close_in_child,
-                file: FileBackend::new(file),
-                path: path.to_owned(),
-                identity,
-            }),
-            Err(error) => {
-                drop(close_in_child);
-                Err(error)
-            }
-        }
+    pub(super) fn new(path: &Path, open: impl FnOnce() -> io::Result<File>) -> io::Result<Self> {
+        let opened = CloseInChild::open(open)?;
+        let identity = Identity::of_file(&opened.1)?;
+        let (second, twin) = CloseInChild::open(|| opened.1.try_clone())?;
+        let (first, file) = opened;
+        let (backend, path) = (FileBackend::new(twin), path.to_owned());
+        Ok(Self { _close_in_child: [first, second], backend, file, path, identity, lease: None })
     }
 
-    /// Becomes one of the file's users. `None` if the path has come to name another file.
-    fn join(self) -> io::Result<Option<Self>> {
-        let (start, end) = byte(PRESENCE_BYTE);
-        if !self.file.try_lock_shared_range(start, end).map_err(to_io)? {
-            if self.is_locked(FOREIGN_BYTE).map_err(to_io)? {
-                return Err(io::Error::new(io::ErrorKind::WouldBlock, "another program has locked it"));
-            }
-            self.wait_for_shared(PRESENCE_BYTE)?;
-        }
-        Ok(self.is_at_path().then_some(self))
+    /// Whether `path`, through any links, leads to this file.
+    pub(super) fn is_at(&self, path: &Path) -> bool {
+        Identity::of_path(path).is_ok_and(|identity| identity == self.identity)
     }
 
-    pub(super) fn wait_for_shared(&self, offset: u64) -> io::Result<()> {
-        let (start, end) = byte(offset);
-        uninterrupted(|| self.file.lock_shared_range(start, end)).map_err(to_io)
+    pub(super) fn is_same_file(&self, other: &Self) -> bool {
+        self.identity == other.identity
     }
 
-    pub(super) fn is_locked(&self, offset: u64) -> Result<bool, BackendError> {
-        let (start, end) = byte(offset);
-        self.file.query_lock_range(start, end)
-    }
-
-    pub(super) fn is_at_path(&self) -> bool {
-        Identity::of_path(&self.path).is_ok_and(|identity| identity == self.identity)
+    pub(super) fn metadata(&self) -> io::Result<Metadata> {
+        self.file.metadata()
     }
 
     pub(super) fn len(&self) -> io::Result<u64> {
-        self.file.len().map_err(to_io)
+        Ok(self.metadata()?.len())
     }
 
     pub(super) fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
         announce(&self.path, Operation::Read { offset, len: out.len() })?;
-        match self.file.read(offset, out).map_err(to_io) {
-            // Only damage points past the end. redb rejects a blank page and goes on, where an I/O error
-            // would make the rest of the file unreadable too.
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof && offset > 0 => {
-                out.iter_mut().take(super::pieces::PAGE).for_each(|byte| *byte = 0);
-                Ok(())
-            }
-            other => other,
-        }
+        self.backend.read(offset, out).map_err(to_io)
     }
 
     pub(super) fn write(&self, offset: u64, data: &[u8]) -> io::Result<()> {
         announce(&self.path, Operation::Write { offset, data })?;
-        self.file.write(offset, data).map_err(to_io)
+        self.check_lease()?;
+        self.backend.write(offset, data).map_err(to_io)
     }
 
     pub(super) fn set_len(&self, len: u64) -> io::Result<()> {
         announce(&self.path, Operation::SetLen { len })?;
-        self.file.set_len(len).map_err(to_io)
+        self.check_lease()?;
+        self.file.set_len(len)
+    }
+
+    /// Lengthens the file from `start` to `end` with blocks that are really set aside.
+    pub(super) fn allocate(&self, start: u64, end: u64) -> io::Result<()> {
+        announce(&self.path, Operation::SetLen { len: end })?;
+        self.check_lease()?;
+        os::allocate(&self.file, start, end)
     }
 
     pub(super) fn sync(&self) -> io::Result<()> {
         announce(&self.path, Operation::Sync)?;
-        self.file.sync_data().map_err(to_io)
+        self.file.sync_data()?;
+        self.check_lease()
+    }
+
+    pub(super) fn check_lease(&self) -> io::Result<()> {
+        self.lease.as_deref().map_or(Ok(()), Lease::check)
     }
 }
 
 impl Drop for Disk {
     fn drop(&mut self) {
         // Closing the descriptor releases the locks too, but not while a child that is about to exec has it.
-        let _ = self.file.close();
+        let _ = self.backend.close();
     }
 }
 
 /// Makes the name of the file or directory at `path` durable.
 pub(crate) fn sync_name(path: &Path) -> io::Result<()> {
     announce(path, Operation::SyncDirectory)?;
-    let Some(directory) = path.parent().filter(|_| cfg!(unix)) else { return Ok(()) };
-    match File::open(directory).and_then(|directory| directory.sync_all()) {
+    let Some(directory) = path.parent() else { return Ok(()) };
+    match os::open_directory(directory).and_then(|directory| directory.sync_all()) {
         // A directory that may be entered but not listed cannot be synced, nor can any on some file systems.
         Err(error)
             if matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::InvalidInput) =>
@@ -180,20 +153,6 @@ pub(crate) fn sync_name(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Waits on through signals, which Python and others handle without restarting system calls.
-pub(super) fn uninterrupted(wait: impl Fn() -> Result<(), BackendError>) -> Result<(), BackendError> {
-    loop {
-        match wait() {
-            Err(BackendError::Io(error)) if error.kind() == io::ErrorKind::Interrupted => {}
-            other => return other,
-        }
-    }
-}
-
-pub(super) fn byte(offset: u64) -> (Bound<u64>, Bound<u64>) {
-    (Bound::Included(offset), Bound::Included(offset))
-}
-
 pub(super) fn to_io(error: BackendError) -> io::Error {
     match error {
         BackendError::Io(error) => error,
@@ -202,36 +161,5 @@ pub(super) fn to_io(error: BackendError) -> io::Error {
             "the file system has no byte-range locks; use a local disk",
         ),
         other => io::Error::other(other),
-    }
-}
-
-/// Tells a file from another that took its name.
-#[derive(Debug, PartialEq)]
-struct Identity(#[cfg(unix)] (u64, u64), #[cfg(not(unix))] same_file::Handle);
-
-#[cfg(unix)]
-impl Identity {
-    fn of_file(file: &File) -> io::Result<Self> {
-        file.metadata().map(Self::of)
-    }
-
-    fn of_path(path: &Path) -> io::Result<Self> {
-        fs::metadata(path).map(Self::of)
-    }
-
-    fn of(metadata: fs::Metadata) -> Self {
-        use std::os::unix::fs::MetadataExt;
-        Self((metadata.dev(), metadata.ino()))
-    }
-}
-
-#[cfg(not(unix))]
-impl Identity {
-    fn of_file(file: &File) -> io::Result<Self> {
-        same_file::Handle::from_file(file.try_clone()?).map(Self)
-    }
-
-    fn of_path(path: &Path) -> io::Result<Self> {
-        Self::of_file(&fs::File::open(path)?)
     }
 }

@@ -57,6 +57,19 @@ pub(super) fn is_secondhand(error: &Error) -> bool {
     matches!(error, Error::Io { source, .. } if source.get_ref().is_some_and(|inner| inner.is::<EarlierFailure>()))
 }
 
+/// Carries one of our errors through redb, which knows only those of I/O.
+pub(super) fn through_redb(error: Error) -> io::Error {
+    io::Error::other(error)
+}
+
+pub(super) fn io_kind(error: &Error) -> Option<io::ErrorKind> {
+    if let Error::Io { source, .. } = error { Some(source.kind()) } else { None }
+}
+
+pub(super) fn is_out_of_space(error: &Error) -> bool {
+    matches!(io_kind(error), Some(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded))
+}
+
 impl Failure {
     pub(super) fn at(self, path: &Path) -> Error {
         use redb::Error as Redb;
@@ -68,17 +81,20 @@ impl Failure {
             Self::Ours(error) => error,
             Self::Panic => damaged(&"a page is malformed"),
             Self::Redb(error) => match *error {
-                Redb::Io(error) => match error.kind() {
-                    io::ErrorKind::UnexpectedEof => damaged(&"the file is cut short"),
-                    io::ErrorKind::InvalidData => damaged(&error),
-                    io::ErrorKind::WouldBlock => foreign("another program has locked it"),
-                    _ => Error::io(path, error),
+                Redb::Io(error) => match error.downcast::<Error>() {
+                    Ok(ours) => ours,
+                    Err(error) => match error.kind() {
+                        io::ErrorKind::UnexpectedEof => damaged(&"the file is cut short"),
+                        io::ErrorKind::InvalidData => damaged(&error),
+                        io::ErrorKind::WouldBlock => foreign("another program has locked it"),
+                        _ => Error::io(path, error),
+                    },
                 },
                 Redb::PreviousIo | Redb::DatabaseClosed | Redb::LockPoisoned(_) => {
                     Error::io(path, io::Error::other(EarlierFailure))
                 }
                 Redb::DatabaseAlreadyOpen => foreign("another program has locked it"),
-                // Our commits are all two-phase, and `Storage` lets readers recover those.
+                // Our commits are all two-phase, and `Header` lets readers recover those.
                 Redb::RepairAborted | Redb::UpgradeRequired(_) => foreign(FOREIGN),
                 Redb::Corrupted(reason) => damaged(&reason),
                 error @ (Redb::TableDoesNotExist(_)
@@ -123,6 +139,11 @@ pub(super) fn contain<T>(calls: impl FnOnce() -> Attempt<T>) -> Attempt<T> {
     let result = panic::catch_unwind(AssertUnwindSafe(calls));
     let in_redb = IN_REDB.replace(outer);
     result.unwrap_or_else(|payload| if in_redb { Err(Failure::Panic) } else { panic::resume_unwind(payload) })
+}
+
+/// As [`contain`], with a failure reported as an error about the file at `path`.
+pub(super) fn attempt<T>(path: &Path, calls: impl FnOnce() -> Attempt<T>) -> crate::Result<T> {
+    contain(calls).map_err(|failure| failure.at(path))
 }
 
 /// Runs a caller's code from within [`contain`]. Its panics are bugs rather than damage, and stay panics.

@@ -1,150 +1,139 @@
-//! Tables in one redb file, shared by threads and processes.
+//! Tables in one redb file, behind a log, shared by threads and processes. `docs/file.md` tells the whole story.
 
+mod checkpoint;
 mod disk;
 mod draft;
 mod failure;
 #[cfg(any(test, feature = "faults"))]
 pub mod faults;
-mod group;
 mod handle;
-mod length;
+mod header;
+mod lease;
+mod locks;
+mod log;
+mod os;
 mod pieces;
 mod place;
+mod reader;
+mod snapshot;
+mod space;
 mod storage;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod transaction;
 mod upkeep;
+mod view;
+mod writer;
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 pub(crate) use self::disk::sync_name;
 pub(crate) use self::place::backup;
 
-use self::disk::Disk;
-use self::failure::{Failure, is_secondhand};
-use self::group::Writers;
+use self::failure::is_secondhand;
 use self::handle::Handle;
-use self::transaction::Transaction;
 use super::fork::{PerProcess, Registry, lock};
-use super::{Backend, Compaction, Read, Write};
+use super::{Backend, Compaction, Options, Read, Write};
+use crate::wait::Deadline;
 use crate::{Error, Result};
 
 /// How often a job runs again after another thread's I/O error took the file away under it.
 const RETRIES: usize = 3;
-/// How long to wait for others to get out of the way, where waiting for ever could hang.
-const PATIENCE: Duration = Duration::from_secs(10);
-const PAUSE: Duration = Duration::from_millis(2);
 
 static OPEN_FILES: Registry<Shared> = Registry::new();
 
 /// One opener's use of a store file.
 pub(super) struct FileStore {
-    path: PathBuf,
-    create: bool,
+    /// Absolute, but with its links left as they are, since they may come to point elsewhere.
+    location: PathBuf,
+    options: Options,
     shared: PerProcess<Shared>,
 }
 
-/// What all openers of one file in this process have in common.
+/// What all openers of one path in this process have in common.
 struct Shared {
-    path: PathBuf,
-    /// Read-only until the first write, because opening and closing a writer costs several syncs.
+    location: PathBuf,
     handle: Mutex<Option<Arc<Handle>>>,
-    writers: Writers,
 }
 
-fn open_reader(path: &Path) -> Result<Handle> {
-    match Disk::shared(path, false) {
-        Ok(disk) => Handle::reader(disk),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            Err(Error::StoreNotFound { location: path.display().to_string() })
-        }
-        Err(error) => Err(Failure::from(error).at(path)),
-    }
-}
-
-impl Shared {
-    fn of(path: &Path) -> Arc<Self> {
-        let new = || Self { path: path.to_owned(), handle: Mutex::default(), writers: Writers::default() };
-        OPEN_FILES.share(|file| file.path == path, new)
-    }
-
-    /// A file that has been deleted or replaced is let go, or else saves would be acknowledged into nothing.
-    fn handle(&self, write: bool, create: bool) -> Result<Arc<Handle>> {
-        let mut slot = lock(&self.handle);
-        slot.take_if(|handle| handle.is_retired() || !handle.is_at_path());
-        let handle = match &*slot {
-            Some(handle) => Arc::clone(handle),
-            None => Arc::clone(slot.insert(Arc::new(open_reader(&place::locate(&self.path, create)?)?))),
-        };
-        if !write || handle.is_writer() {
-            return Ok(handle);
-        }
-        // Opening a writer waits for other processes' transactions, and readers need not wait with it.
-        drop(slot);
-        let writer = Arc::new(handle.writer()?);
-        drop(handle);
-        *lock(&self.handle) = Some(Arc::clone(&writer));
-        Ok(writer)
-    }
+/// The disk that a file takes.
+fn size(path: &Path) -> Result<u64> {
+    path.metadata().map(|file| os::allocated(&file)).map_err(|error| Error::io(path, error))
 }
 
 impl FileStore {
-    pub(super) fn open(path: &Path, create: bool) -> Result<Self> {
+    pub(super) fn open(location: &Path, options: Options) -> Result<Self> {
         failure::silence_contained_panics();
-        let store = Self { path: place::locate(path, create)?, create, shared: PerProcess::new() };
-        store.shared()?.handle(false, create)?;
+        let location = std::path::absolute(location).map_err(|error| Error::io(location, error))?;
+        let store = Self { location, options, shared: PerProcess::new() };
+        // Another opener's handle may be on a file that has gone since.
+        store.with_handle(|handle, _| Ok(handle.is_current().then_some(())))?;
         Ok(store)
     }
 
     fn shared(&self) -> Result<Arc<Shared>> {
-        self.shared.get(|| Shared::of(&self.path))
+        let new = || Shared { location: self.location.clone(), handle: Mutex::default() };
+        self.shared.get(|| OPEN_FILES.share(|file| file.location == self.location, new))
+    }
+
+    fn handle(&self, deadline: Deadline) -> Result<Arc<Handle>> {
+        let shared = self.shared()?;
+        // Handles are opened and dropped outside the mutex, whose waits have no end.
+        let retired = lock(&shared.handle).take_if(|handle| handle.reader.is_retired());
+        drop(retired);
+        if let Some(handle) = &*lock(&shared.handle) {
+            return Ok(Arc::clone(handle));
+        }
+        let opened = Arc::new(Handle::open(&self.location, self.options.create, deadline)?);
+        let handle = Arc::clone(lock(&shared.handle).get_or_insert_with(|| Arc::clone(&opened)));
+        Ok(handle)
+    }
+
+    /// Runs `work` on the file that is now at the path. It returns `None` if that is no longer its handle's.
+    fn with_handle(&self, mut work: impl FnMut(&Handle, Deadline) -> Result<Option<()>>) -> Result<()> {
+        let (deadline, mut failures) = (Deadline::after(self.options.timeout), 0);
+        for tries in 0.. {
+            match work(&*self.handle(deadline)?, deadline) {
+                Ok(Some(())) => break,
+                Ok(None) if tries > RETRIES => drop(deadline.next_slice("the file to stay in place")?),
+                Ok(None) => {}
+                Err(error) if is_secondhand(&error) && failures < RETRIES => failures += 1,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
     }
 }
 
 impl Backend for FileStore {
     fn read(&self, job: &mut dyn FnMut(&dyn Read) -> Result<()>) -> Result<()> {
-        let shared = self.shared()?;
-        let mut retries = RETRIES;
-        loop {
-            match shared.handle(false, self.create)?.read(job) {
-                Err(error) if is_secondhand(&error) && retries > 0 => retries -= 1,
-                result => return result,
-            }
-        }
+        self.with_handle(|handle, _| handle.view()?.map(|view| job(&view)).transpose())
     }
 
     fn write(&self, job: &mut dyn FnMut(&dyn Write) -> Result<()>) -> Result<()> {
-        let shared = self.shared()?;
-        shared.writers.write(|| Transaction::begin(shared.handle(true, self.create)?), job)
+        self.with_handle(|handle, deadline| handle.write(job, deadline, self.options.timeout))
+    }
+
+    fn migrate(&self, convert: &mut dyn FnMut(&dyn Read, &dyn Write) -> Result<()>) -> Result<()> {
+        self.with_handle(|handle, deadline| upkeep::migrate(handle, deadline, convert))
     }
 
     fn is_busy(&self) -> bool {
-        self.shared().is_ok_and(|shared| shared.writers.is_busy())
+        self.shared().is_ok_and(|shared| lock(&shared.handle).as_deref().is_some_and(Handle::is_busy))
     }
 
     fn compact(&self) -> Result<Compaction> {
-        let shared = self.shared()?;
-        shared.writers.exclude(|| {
-            let mut slot = lock(&shared.handle);
-            let bytes_before = upkeep::size(&self.path)?;
-            // A thread that reads for longer than this counts as another process.
-            if let Some(handle) = slot.take() {
-                upkeep::keep_trying(PATIENCE, || Ok((Arc::strong_count(&handle) == 1).then_some(())))?;
-            }
-            upkeep::compact(&self.path, bytes_before)
-        })
+        upkeep::compact(&self.shared()?.location, self.options.timeout)
     }
 
     fn check(&self) -> Result<Vec<String>> {
-        upkeep::check(&self.shared()?.path)
+        upkeep::check(&self.shared()?.location, Deadline::after(self.options.timeout))
     }
 
     fn size(&self) -> Result<u64> {
-        upkeep::size(&self.shared()?.path)
+        size(&self.shared()?.location)
     }
 
     fn close(&self) -> Result<()> {

@@ -7,11 +7,12 @@
 
 use std::ops::Bound;
 
-use redb::{ReadableTable, TableDefinition};
+use redb::{ReadableTable, TableDefinition, WriteTransaction};
 
 use super::failure::{Attempt, Failure, call_out};
-use crate::backend::{Bounds, Found, Key, Table, Visit};
-use crate::{Error, limits};
+use super::log::{RowKey, Value};
+use crate::backend::{Bounds, Key, Table};
+use crate::{Error, Result, limits};
 
 pub(super) type Bytes = &'static [u8];
 pub(super) type Writable<'txn> = redb::Table<'txn, Bytes, Bytes>;
@@ -26,6 +27,10 @@ const LARGEST_VALUE: usize = 2 << 30;
 
 pub(super) fn definition(table: Table) -> TableDefinition<'static, Bytes, Bytes> {
     TableDefinition::new(table.name())
+}
+
+pub(super) fn check_len(value: &[u8]) -> Result<()> {
+    limits::check("a stored row", value.len(), LARGEST_VALUE)
 }
 
 fn is_continued(key: &[u8], piece: &[u8]) -> bool {
@@ -57,31 +62,29 @@ fn damaged(table: Table, what: &str) -> Failure {
     Error::corrupt(format!("table {} has {what}", table.name())).into()
 }
 
+/// Visits a row's value, if there is one.
 pub(super) fn get(
     entries: &impl ReadableTable<Bytes, Bytes>,
     table: Table,
-    keys: &[Key],
-    found: Found<'_>,
+    key: &[u8],
+    found: impl FnOnce(&[u8]) -> Result<()>,
 ) -> Attempt {
-    let mut joined = Vec::new();
-    for (position, key) in keys.iter().enumerate() {
-        let Some(first) = entries.get(key.as_slice())? else { continue };
-        let mut value = first.value();
-        if is_continued(key, value) {
-            let mut rest = entries.range(piece_key(key, 1).as_slice()..)?;
-            join(table, key, value, &mut rest, &mut joined)?;
-            value = &joined;
-        }
-        call_out(|| found(position, value))?;
+    let Some(first) = entries.get(key)? else { return Ok(()) };
+    let (mut value, mut joined) = (first.value(), Vec::new());
+    if is_continued(key, value) {
+        let mut rest = entries.range(piece_key(key, 1).as_slice()..)?;
+        join(table, key, value, &mut rest, &mut joined)?;
+        value = &joined;
     }
-    Ok(())
+    call_out(|| found(value))
 }
 
+/// Visits the rows between the keys of `bounds`, for as long as `visit` returns true.
 pub(super) fn range(
     entries: &impl ReadableTable<Bytes, Bytes>,
     table: Table,
     bounds: &Bounds,
-    visit: Visit<'_>,
+    mut visit: impl FnMut(&[u8], &[u8]) -> Result<bool>,
 ) -> Attempt {
     let is_whole = *bounds == Bounds::prefix(table, &[]);
     let last = piece_key(&bounds.last, u16::MAX);
@@ -93,8 +96,7 @@ pub(super) fn range(
     let mut joined = Vec::new();
     let mut previous = Key::new();
     let mut count = 0;
-    for _ in 0..bounds.limit {
-        let Some(entry) = range.next() else { break };
+    while let Some(entry) = range.next() {
         let (key, first) = entry?;
         let (key, mut value) = (key.value(), first.value());
         if key.len() != table.key_len() || !bounds.contains(key) || key <= previous.as_slice() {
@@ -106,7 +108,9 @@ pub(super) fn range(
             count += u64::from(join(table, key, value, &mut range, &mut joined)?);
             value = &joined;
         }
-        call_out(|| visit(key, value))?;
+        if !call_out(|| visit(key, value))? {
+            return Ok(());
+        }
     }
     if is_whole && count != entries.len()? {
         return Err(damaged(table, "lost rows"));
@@ -141,7 +145,7 @@ fn join(
 pub(super) fn put(entries: &mut Writable<'_>, key: &[u8], value: &[u8]) -> Attempt {
     if LEAF_HEADER + key.len() + value.len() < PAGE {
         let continued = entries.insert(key, value)?.is_some_and(|old| is_continued(key, old.value()));
-        return if continued { remove_from(entries, key, 1).map(drop) } else { Ok(()) };
+        return if continued { remove_from(entries, key, 1) } else { Ok(()) };
     }
     // A plain insert can leave a piece sharing a leaf with its neighbours, which doubles the page.
     delete(entries, key)?;
@@ -152,7 +156,7 @@ pub(super) fn put(entries: &mut Writable<'_>, key: &[u8], value: &[u8]) -> Attem
 
 /// Adds a row that belongs where the cursor stands.
 pub(super) fn insert(cursor: &mut Cursor<'_>, key: &[u8], mut value: &[u8]) -> Attempt {
-    limits::check("a stored row", value.len(), LARGEST_VALUE)?;
+    check_len(value)?;
     for number in 0..=u16::MAX {
         let key = piece_key(key, number);
         let (piece, rest) = value.split_at(piece_len(&key, value.len()));
@@ -165,19 +169,35 @@ pub(super) fn insert(cursor: &mut Cursor<'_>, key: &[u8], mut value: &[u8]) -> A
     Ok(())
 }
 
-/// Returns whether there was such a row.
-pub(super) fn delete(entries: &mut Writable<'_>, key: &[u8]) -> Attempt<bool> {
+pub(super) fn delete(entries: &mut Writable<'_>, key: &[u8]) -> Attempt {
     remove_from(entries, key, 0)
 }
 
-fn remove_from(entries: &mut Writable<'_>, key: &[u8], first: u16) -> Attempt<bool> {
+fn remove_from(entries: &mut Writable<'_>, key: &[u8], first: u16) -> Attempt {
     for number in first..=u16::MAX {
         let key = piece_key(key, number);
         match entries.remove(key.as_slice())? {
             Some(piece) if is_continued(&key, piece.value()) => {}
-            Some(_) => break,
-            None => return Ok(number > first),
+            _ => break,
         }
     }
-    Ok(true)
+    Ok(())
+}
+
+/// Makes these changes, which are best in key order.
+pub(super) fn apply<'a>(
+    transaction: &WriteTransaction,
+    changes: impl IntoIterator<Item = (&'a RowKey, &'a Value)>,
+) -> Attempt {
+    let mut changes = changes.into_iter().peekable();
+    while let Some(&(&(table, _), _)) = changes.peek() {
+        let mut entries = transaction.open_table(definition(table))?;
+        while let Some(((_, key), value)) = changes.next_if(|((next, _), _)| *next == table) {
+            match value {
+                Some(value) => put(&mut entries, key, value)?,
+                None => delete(&mut entries, key)?,
+            }
+        }
+    }
+    Ok(())
 }

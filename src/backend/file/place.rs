@@ -1,32 +1,33 @@
 //! Finds the store file that a path names, or puts one there.
 
+use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::{fs, thread};
 
 use super::disk::{self, Disk};
 use super::draft::Draft;
-use super::failure::not_a_store;
-use crate::backend::Backend;
+use super::failure::{attempt, not_a_store};
+use super::locks::poll;
+use crate::backend::{Backend, FORMAT};
+use crate::wait::Deadline;
 use crate::{Error, Result};
 
 /// As many symbolic links as Linux follows.
 const MOST_LINKS: usize = 40;
 
 /// Returns the absolute path, free of links, of the file at `path`.
-pub(super) fn locate(path: &Path, create: bool) -> Result<PathBuf> {
+pub(super) fn locate(path: &Path, create: bool, deadline: Deadline) -> Result<PathBuf> {
     let failed = |error| Error::io(path, error);
-    let deadline = std::time::Instant::now() + super::PATIENCE;
     loop {
         match fs::metadata(path) {
             Ok(found) if found.is_dir() => return Err(not_a_store(path, "it is a directory")),
             Ok(found) if !found.is_file() => return Err(not_a_store(path, "it is not a regular file")),
-            Ok(found) if found.len() == 0 && create && std::time::Instant::now() < deadline => {
-                replace_empty(&path.canonicalize().map_err(failed)?)?;
+            Ok(found) if found.len() == 0 && create => {
+                replace_empty(&path.canonicalize().map_err(failed)?, deadline)?;
             }
             Ok(_) => return path.canonicalize().map_err(failed),
             Err(error) if error.kind() == ErrorKind::NotFound && create => {
-                match Draft::build(&prepare(path).map_err(failed)?, None)?.publish() {
+                match Draft::empty(&prepare(path).map_err(failed)?, FORMAT)?.publish() {
                     Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(failed(error)),
                     _ => return path.canonicalize().map_err(failed),
                 }
@@ -42,17 +43,24 @@ pub(super) fn locate(path: &Path, create: bool) -> Result<PathBuf> {
 }
 
 /// Turns an empty file, such as `mkstemp` leaves, into a store, unless another process is doing so.
-fn replace_empty(path: &Path) -> Result<()> {
-    let failed = |error| Error::io(path, error);
-    match Disk::sole(path).map_err(failed)? {
-        Some(empty) if empty.len().map_err(failed)? == 0 => {
-            Draft::build(path, None)?.replace().map_err(failed)
-        }
-        _ => {
-            thread::sleep(super::PAUSE);
-            Ok(())
-        }
-    }
+fn replace_empty(path: &Path, deadline: Deadline) -> Result<()> {
+    attempt(path, || {
+        poll(deadline, "another process to create the store", || {
+            if path.metadata()?.len() > 0 {
+                return Ok(Some(()));
+            }
+            match Disk::sole(path)? {
+                Some(empty) if empty.len()? == 0 => Ok(Some(Draft::empty(path, FORMAT)?.replace()?)),
+                _ => Ok(None),
+            }
+        })
+    })
+}
+
+/// Starts the name of something that belongs beside `store`. A hash keeps it short however long the store's is.
+pub(super) fn hidden_name(kind: &str, store: &Path) -> String {
+    let name = store.file_name().unwrap_or_default();
+    format!(".turntree-{kind}-{:08x}", crc32fast::hash(name.as_encoded_bytes()))
 }
 
 /// Follows links to where a new file would go, and durably creates the directories above it.
@@ -85,9 +93,6 @@ pub(crate) fn backup(from: &dyn Backend, to: &Path) -> Result<()> {
     }
     let target = prepare(to).map_err(failed)?;
     let mut draft = None;
-    from.read(&mut |rows| {
-        draft = Some(Draft::build(&target, Some(rows))?);
-        Ok(())
-    })?;
+    from.read(&mut |rows| draft.insert(Draft::empty(&target, rows.format())?).fill(rows))?;
     draft.map_or(Ok(()), Draft::publish).map_err(failed)
 }

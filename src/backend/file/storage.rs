@@ -1,162 +1,135 @@
-//! The two views of a [`Disk`] that redb is given.
+//! What redb is given in place of the file.
+//!
+//! We hold the locks ourselves, since redb's waits have no timeout. So every lock that it asks for is
+//! granted, and all that it learns of other processes is which commits they are reading.
 
+use std::fmt::Debug;
 use std::io;
 use std::ops::Bound;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use redb::{BackendError, StorageBackend};
+use redb::{BackendError, ConcurrencyMode, StorageBackend};
 
-use super::disk::{Disk, LIVE_WRITER_BYTE, uninterrupted};
+use super::disk::Disk;
+use super::header::Header;
+use super::locks::PINS;
+use super::pieces::PAGE;
 use crate::backend::fork::lock;
 
 type Result<T = ()> = std::result::Result<T, BackendError>;
 
-// The flags in redb's header, as its design document gives them.
-const FLAGS_OFFSET: usize = 9;
-const RECOVERY_REQUIRED: u8 = 2;
-const TWO_PHASE_COMMIT: u8 = 4;
-const PRIMARY_UNFLUSHED: u8 = 8;
+const CACHE_BYTES: usize = 64 << 20;
 
-/// The file itself. Its locks last until the `Disk` is dropped.
-#[derive(Debug, Clone)]
-pub(super) struct Storage {
-    pub(super) disk: Arc<Disk>,
-    read_only: bool,
-    sealed: Arc<AtomicBool>,
-    grown: Arc<AtomicBool>,
+pub(super) fn builder() -> redb::Builder {
+    let mut builder = redb::Builder::new();
+    builder.set_concurrency_mode(ConcurrencyMode::MultiWriter).set_cache_size(CACHE_BYTES);
+    builder
 }
 
-impl Storage {
-    pub(super) fn new(disk: Arc<Disk>, read_only: bool) -> Self {
-        Self { disk, read_only, sealed: Arc::default(), grown: Arc::default() }
-    }
+/// The bytes of a redb database.
+pub(super) trait Pages: Debug + Send + Sync + 'static {
+    fn len(&self) -> io::Result<u64>;
 
-    pub(super) fn has_grown(&self) -> bool {
-        self.grown.load(Ordering::Relaxed)
-    }
+    fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()>;
 
-    /// Refuses all further changes.
-    pub(super) fn seal(&self) {
-        self.sealed.store(true, Ordering::Relaxed);
-    }
+    fn write(&self, offset: u64, data: &[u8]) -> io::Result<()>;
 
-    fn change(&self, change: impl FnOnce(&Disk) -> io::Result<()>) -> Result {
-        if self.sealed.load(Ordering::Relaxed) {
-            return Err(io::Error::other("the file is being reopened").into());
-        }
-        Ok(change(&self.disk)?)
-    }
+    fn set_len(&self, len: u64) -> io::Result<()>;
 
-    /// Shows a reader the header as recovery would leave it, so that reading after a crash needs no write.
-    /// A two-phase commit is whole on disk before the header names it, so recovery always keeps it.
-    fn recover(&self, flags: &mut u8) -> Result {
-        if *flags & TWO_PHASE_COMMIT != 0 {
-            *flags &= !RECOVERY_REQUIRED;
-            if *flags & PRIMARY_UNFLUSHED != 0 && !self.disk.is_locked(LIVE_WRITER_BYTE)? {
-                *flags &= !PRIMARY_UNFLUSHED;
-            }
-        }
+    fn sync(&self) -> io::Result<()> {
         Ok(())
     }
+
+    /// Whether a reader has pinned one of these bytes.
+    fn is_pinned(&self, _start: Bound<u64>, _end: Bound<u64>) -> io::Result<bool> {
+        Ok(false)
+    }
 }
 
-impl StorageBackend for Storage {
+#[derive(Debug)]
+pub(super) struct Storage<P>(pub(super) Arc<P>);
+
+impl<P: Pages> StorageBackend for Storage<P> {
     fn len(&self) -> Result<u64> {
-        Ok(self.disk.len()?)
+        Ok(self.0.len()?)
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Result {
-        self.disk.read(offset, out)?;
-        match out.get_mut(FLAGS_OFFSET) {
-            Some(flags) if self.read_only && offset == 0 => self.recover(flags),
-            _ => Ok(()),
+        match self.0.read(offset, out) {
+            // Only damage points past the end. redb rejects a blank page and goes on, where an I/O error
+            // would make the rest of the file unreadable too.
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof && offset > 0 => {
+                out.iter_mut().take(PAGE).for_each(|byte| *byte = 0);
+                Ok(())
+            }
+            other => Ok(other?),
         }
     }
 
     fn set_len(&self, len: u64) -> Result {
-        self.grown.fetch_or(len > self.disk.len()?, Ordering::Relaxed);
-        self.change(|disk| disk.set_len(len))
+        Ok(self.0.set_len(len)?)
     }
 
     fn sync_data(&self) -> Result {
-        self.change(Disk::sync)
+        Ok(self.0.sync()?)
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> Result {
-        self.change(|disk| disk.write(offset, data))
+        Ok(self.0.write(offset, data)?)
     }
 
-    fn try_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Result<bool> {
-        self.disk.file.try_lock_range(start, end)
+    fn try_lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Result<bool> {
+        Ok(true)
     }
 
-    fn try_lock_shared_range(&self, start: Bound<u64>, end: Bound<u64>) -> Result<bool> {
-        self.disk.file.try_lock_shared_range(start, end)
+    fn try_lock_shared_range(&self, _: Bound<u64>, _: Bound<u64>) -> Result<bool> {
+        Ok(true)
     }
 
-    fn lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Result {
-        uninterrupted(|| self.disk.file.lock_range(start, end))
+    fn lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Result {
+        Ok(())
     }
 
-    fn lock_shared_range(&self, start: Bound<u64>, end: Bound<u64>) -> Result {
-        uninterrupted(|| self.disk.file.lock_shared_range(start, end))
+    fn lock_shared_range(&self, _: Bound<u64>, _: Bound<u64>) -> Result {
+        Ok(())
     }
 
-    fn unlock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Result {
-        self.disk.file.unlock_range(start, end)
+    fn unlock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Result {
+        Ok(())
     }
 
     fn query_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Result<bool> {
-        self.disk.file.query_lock_range(start, end)
+        Ok(matches!(start, Bound::Included(first) if first >= PINS) && self.0.is_pinned(start, end)?)
     }
 }
 
-/// The file with its changes kept in memory, for redb's integrity check, which insists on writing.
+/// The file under a header of our choosing, so that redb reads exactly the commit that we have pinned.
 #[derive(Debug)]
-pub(super) struct Scratch {
-    disk: Disk,
-    changes: Mutex<Changes>,
+pub(super) struct ReadOnly {
+    pub(super) disk: Arc<Disk>,
+    pub(super) header: Mutex<Header>,
 }
 
-#[derive(Debug)]
-struct Changes {
-    len: u64,
-    writes: Vec<(u64, Vec<u8>)>,
-}
-
-impl Scratch {
-    pub(super) fn new(disk: Disk) -> io::Result<Self> {
-        Ok(Self { changes: Mutex::new(Changes { len: disk.len()?, writes: Vec::new() }), disk })
-    }
-}
-
-impl StorageBackend for Scratch {
-    fn len(&self) -> Result<u64> {
-        Ok(lock(&self.changes).len)
+impl Pages for ReadOnly {
+    fn len(&self) -> io::Result<u64> {
+        self.disk.len()
     }
 
-    fn read(&self, offset: u64, out: &mut [u8]) -> Result {
-        self.disk.read(offset, out)?;
-        for (start, data) in &lock(&self.changes).writes {
-            let source = data.iter().skip(offset.saturating_sub(*start) as usize);
-            let target = out.iter_mut().skip(start.saturating_sub(offset) as usize);
-            target.zip(source).for_each(|(target, source)| *target = *source);
+    fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        if offset == 0
+            && let Some(header) = lock(&self.header).redb.get(..out.len())
+        {
+            out.copy_from_slice(header);
+            return Ok(());
         }
-        Ok(())
+        self.disk.read(offset, out)
     }
 
-    fn set_len(&self, len: u64) -> Result {
-        lock(&self.changes).len = len;
-        Ok(())
+    fn write(&self, _: u64, _: &[u8]) -> io::Result<()> {
+        Err(io::ErrorKind::ReadOnlyFilesystem.into())
     }
 
-    fn sync_data(&self) -> Result {
-        Ok(())
-    }
-
-    fn write(&self, offset: u64, data: &[u8]) -> Result {
-        lock(&self.changes).writes.push((offset, data.to_vec()));
-        Ok(())
+    fn set_len(&self, _: u64) -> io::Result<()> {
+        Err(io::ErrorKind::ReadOnlyFilesystem.into())
     }
 }

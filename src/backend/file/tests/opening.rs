@@ -3,10 +3,10 @@ use std::path::Path;
 
 use redb::TableDefinition;
 
-use super::{files_in, filled, is_change, place, tally};
+use super::{Disk, Layout, files_in, filled, is_change, place, tally};
 use crate::Error;
 use crate::backend::contract::{count, get, increment, key, put, rows};
-use crate::backend::file::{handle, pieces};
+use crate::backend::file::{pieces, storage};
 use crate::backend::{Table, open};
 
 /// Opens a file that must be refused and left as it is.
@@ -18,10 +18,13 @@ fn refusal(path: &Path) -> Error {
 }
 
 fn alter(path: &Path, change: impl FnOnce(&redb::WriteTransaction)) {
-    let database = handle::builder().open(path).unwrap();
+    let database = storage::builder().open(path).unwrap();
     let transaction = database.begin_write().unwrap();
     change(&transaction);
     transaction.commit().unwrap();
+    drop(database);
+    let disk = Disk::open(path, true).unwrap();
+    Layout::without_log(disk.len().unwrap()).store(&disk).unwrap();
 }
 
 #[test]
@@ -131,6 +134,22 @@ fn creation_is_private_and_follows_links() {
     let created = fs::symlink_metadata(directory.path().join("new/folder/store")).unwrap();
     assert_eq!(created.permissions().mode() & 0o777, 0o600);
     assert!(link.is_symlink());
+}
+
+#[cfg(unix)]
+#[test]
+fn calls_follow_a_link_that_is_repointed() {
+    let (directory, link) = place();
+    let [first, second, spare] = ["first", "second", "spare"].map(|name| directory.path().join(name));
+    drop((filled(&first, 1, 1), filled(&second, 2, 1)));
+    std::os::unix::fs::symlink(&first, &link).unwrap();
+    let backend = open(&link, false).unwrap();
+    put(&*backend, &key(2, 0), b"before").unwrap();
+    std::os::unix::fs::symlink(&second, &spare).unwrap();
+    fs::rename(&spare, &link).unwrap();
+    put(&*backend, &key(2, 1), b"after").unwrap();
+    assert_eq!(get(&*backend, &key(2, 0)).unwrap(), None);
+    assert_eq!([first, second].map(|path| rows(&*open(&path, false).unwrap()).unwrap().len()), [2, 3]);
 }
 
 #[cfg(unix)]

@@ -1,71 +1,74 @@
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicIsize, Ordering};
-use std::sync::{Arc, Barrier};
 use std::thread;
-use std::time::Duration;
 
-use super::{files_in, filled, is_change, place, tally};
+use super::{PATIENT, as_another_process, files_in, filled, is_change, logged, place, suspend_at, tally};
 use crate::Error;
-use crate::backend::contract::{TABLE, count, increment, key, noise, put, rows};
-use crate::backend::file::FileStore;
+use crate::backend::contract::{TABLE, count, get, increment, key, noise, put, rows};
 use crate::backend::file::faults::{Operation, Watch, watch};
-use crate::backend::{Backend, Write, open};
+use crate::backend::{Write, open};
 
-type Job = fn(&dyn Write) -> crate::Result<()>;
-
-/// Queues `jobs` behind one that has written, and returns how often that one ran, and the jobs' results.
-fn behind_a_writer(store: &FileStore, jobs: &[Job]) -> (usize, Vec<thread::Result<crate::Result<()>>>) {
-    let shared = store.shared().unwrap();
-    let started = Barrier::new(jobs.len() + 1);
-    thread::scope(|scope| {
-        let queue = |&job: &Job| {
-            let started = &started;
-            scope.spawn(move || {
-                started.wait();
-                store.write(&mut { job })
-            })
-        };
-        let queued: Vec<_> = jobs.iter().map(queue).collect();
-        let mut runs = 0;
-        let first = &mut |tables: &dyn Write| {
-            runs += 1;
-            if runs == 1 {
-                started.wait();
-                while shared.writers.waiting() < jobs.len() {
-                    thread::sleep(Duration::from_millis(1));
-                }
-            }
-            increment(tables, 1)
-        };
-        store.write(first).unwrap();
-        (runs, queued.into_iter().map(|thread| thread.join()).collect())
-    })
+fn is_sync(operation: Operation<'_>) -> bool {
+    matches!(operation, Operation::Sync)
 }
 
 #[test]
-fn waiting_writers_share_one_commit() {
+fn a_commit_is_one_write_and_one_sync() {
     let (directory, path) = place();
-    let store = FileStore::open(&path, true).unwrap();
-    store.write(&mut |tables| increment(tables, 1)).unwrap();
-    let (_watch, syncs) = tally(&directory, |operation| matches!(operation, Operation::Sync));
-    behind_a_writer(&store, &[(|tables| increment(tables, 1)) as Job; 30]);
-    assert_eq!(count(&store, 1), 32);
-    // Two for the commit, and one each time the file grows.
-    assert!(syncs() <= 4, "{}", syncs());
+    let backend = logged(&path, 1, 1);
+    let ((_all, changes), (_some, syncs)) = (tally(&directory, is_change), tally(&directory, is_sync));
+    (0..20).for_each(|n| put(&*backend, &key(2, n), &noise(n, 1200)).unwrap());
+    assert_eq!((changes(), syncs()), (40, 20));
 }
 
 #[test]
-fn only_a_job_that_fails_after_writing_makes_others_run_again() {
-    let (_directory, path) = place();
-    let store = FileStore::open(&path, true).unwrap();
-    let (runs, results) = behind_a_writer(&store, &[|_| Err(Error::Closed)]);
-    assert!(runs == 1 && matches!(results[..], [Ok(Err(Error::Closed))]));
-    let (runs, results) = behind_a_writer(&store, &[|tables| increment(tables, 2).and(Err(Error::Closed))]);
-    assert!(runs == 2 && matches!(results[..], [Ok(Err(Error::Closed))]));
-    let panics: Job = |tables| increment(tables, 2).map(|()| std::panic::resume_unwind(Box::new(())));
-    let (runs, results) = behind_a_writer(&store, &[panics]);
-    assert!(runs == 2 && matches!(results[..], [Err(_)]));
-    assert_eq!((count(&store, 1), count(&store, 2)), (3, 0));
+fn threads_that_write_during_a_sync_share_the_next() {
+    let (directory, path) = place();
+    let backend = logged(&path, 0, 0);
+    backend.write(&mut |tables| increment(tables, 1)).unwrap();
+    let (_syncs, syncs) = tally(&directory, is_sync);
+    let (_writes, writes) = tally(&directory, |operation| matches!(operation, Operation::Write { .. }));
+    let suspension = suspend_at(&directory, |_, operation| is_sync(operation));
+    thread::scope(|scope| {
+        for _ in 0..30 {
+            scope.spawn(|| backend.write(&mut |tables| increment(tables, 1)).unwrap());
+        }
+        while writes() < 30 {
+            thread::yield_now();
+        }
+        assert_eq!(count(&*backend, 1), 1);
+        drop(suspension);
+    });
+    assert_eq!(count(&*backend, 1), 31);
+    // The last few may not have been waiting yet.
+    assert!(syncs() < 10, "{}", syncs());
+}
+
+#[test]
+fn a_frame_is_hidden_until_its_own_sync_or_a_later_one() {
+    let (directory, path) = place();
+    let (first, second) = (logged(&path, 1, 1), as_another_process(&path, PATIENT));
+    let suspension = suspend_at(&directory, |_, operation| is_sync(operation));
+    thread::scope(|scope| {
+        scope.spawn(|| put(&*first, &key(2, 0), b"slow").unwrap());
+        suspension.reached.recv().unwrap();
+        assert_eq!([get(&*first, &key(2, 0)).unwrap(), get(&*second, &key(2, 0)).unwrap()], [None, None]);
+        put(&*second, &key(2, 1), b"quick").unwrap();
+        assert_eq!([rows(&*first).unwrap().len(), rows(&*second).unwrap().len()], [4, 4]);
+        drop(suspension);
+    });
+}
+
+#[test]
+fn a_job_that_only_looks_syncs_what_it_saw() {
+    let (directory, path) = place();
+    let (first, second) = (logged(&path, 1, 1), as_another_process(&path, PATIENT));
+    second.write(&mut |_| Ok(())).unwrap();
+    put(&*first, &key(2, 0), b"").unwrap();
+    let (_watch, syncs) = tally(&directory, is_sync);
+    (0..3).for_each(|_| second.write(&mut |_| Ok(())).unwrap());
+    assert_eq!(syncs(), 1);
 }
 
 #[test]
@@ -99,11 +102,15 @@ fn the_call_after_any_io_error_works() {
         };
         let backend = open(&path, true).or_else(|_| open(&path, true)).unwrap();
         let save = || checked(put(&*backend, &key(1, 0), &noise(0, 100_000)));
-        save().or_else(|_| save()).unwrap();
+        (0..2).for_each(|_| save().or_else(|_| save()).unwrap());
+        let small = || checked(put(&*backend, &key(1, 1), b"logged"));
+        small().or_else(|_| small()).unwrap();
         let compact = || checked(backend.compact().map(drop));
         compact().or_else(|_| compact()).unwrap();
         drop(watch);
-        assert!(rows(&*backend).unwrap() == [(key(1, 0), noise(0, 100_000))]);
+        assert!(
+            rows(&*backend).unwrap() == [(key(1, 0), noise(0, 100_000)), (key(1, 1), b"logged".to_vec())]
+        );
         assert_eq!(backend.check().unwrap(), Vec::<String>::new());
         assert_eq!(files_in(&directory), 1);
         if left.load(Ordering::SeqCst) >= 0 {
@@ -125,7 +132,7 @@ fn a_forked_child_holds_no_descriptor_of_the_file() {
     let job = &mut |tables: &dyn Write| {
         let child = crate::backend::fork::os::in_forked_child(|| assert_eq!(descriptors(), 0));
         assert!(child());
-        assert_eq!(descriptors(), 1);
+        assert!(descriptors() > 0);
         increment(tables, 2)
     };
     backend.write(job).unwrap();

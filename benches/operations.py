@@ -39,6 +39,7 @@ def calls(store: turntree.Store, path: Path, record: Any) -> dict[str, Callable[
         "put, unchanged": lambda: store.put(P, record),
         "capture_turns": lambda: store.capture_turns(P, "c", leaf, turns),
         "Reporter.report": lambda: reporter.report(shown),
+        "Reporter.report, with unchanged": lambda: reporter.report(shown, unchanged=len(shown)),
         "rename": lambda: store.rename(P, "c", str(next(count))),
         "append": lambda: store.append(P, "c", "Tide at noon?", ["High."], turns[:2]),
         "edit": lambda: store.edit(P, "c", store.last(P, "c", 1)[0]["id"], "And at six?"),

@@ -30,6 +30,8 @@ const AWAITED: usize = 16;
 pub struct Reporter {
     name: String,
     sent: u64,
+    /// The hash of each start of the transcript that was last reported or resumed.
+    displayed: Vec<u128>,
     /// Marks, by the hash of the whole transcript that ends with their message.
     transcripts: HashMap<u128, Json>,
     /// Marks, by the hash of their message alone.
@@ -63,21 +65,34 @@ impl Reporter {
 
     /// A reporter with a name of your own, which no other reporter of the conversation may ever have had.
     pub fn named(name: &str) -> Self {
-        let (transcripts, messages, dependencies, awaited) = Default::default();
-        Self { name: name.to_owned(), sent: 0, transcripts, messages, dependencies, awaited }
+        let (displayed, transcripts, messages, dependencies, awaited) = Default::default();
+        Self { name: name.to_owned(), sent: 0, displayed, transcripts, messages, dependencies, awaited }
     }
 
     /// The report, as JSON text, that makes the stored transcript equal to `displayed`.
     pub fn report(&mut self, displayed: &[Message]) -> Result<String> {
-        let mut hashes = hashes(displayed);
-        let standing = hashes
-            .iter()
-            .rposition(|own| self.transcripts.contains_key(&own.transcript))
-            .map_or(0, |last| last + 1);
-        let mut added = hashes.split_off(standing);
+        self.report_after(0, displayed)
+    }
+
+    /// How many of the first messages of the last report, or of the resumed transcript, the store is known
+    /// to have.
+    pub fn acknowledged(&self) -> usize {
+        self.displayed.partition_point(|transcript| self.transcripts.contains_key(transcript))
+    }
+
+    /// Like [`report`](Self::report), for the first `kept` messages of the last report followed by `rest`.
+    /// It takes time only for `rest`. `kept` may be at most [`acknowledged`](Self::acknowledged).
+    pub fn report_after(&mut self, kept: usize, rest: &[Message]) -> Result<String> {
+        if kept > self.acknowledged() {
+            return Err(invalid(format!("it keeps {kept} messages, and fewer are acknowledged")));
+        }
+        let mut added = hashes(self.displayed[..kept].last().copied().unwrap_or(0), rest);
+        let transcripts: Vec<u128> = added.iter().map(|own| own.transcript).collect();
+        let standing = transcripts.partition_point(|transcript| self.transcripts.contains_key(transcript));
+        added.drain(..standing);
 
         let (mut add, mut table, mut positions) = (Vec::new(), Vec::new(), HashMap::default());
-        for (message, own) in displayed[standing..].iter().zip(&mut added) {
+        for (message, own) in rest[standing..].iter().zip(&mut added) {
             if let Some(mark) = self.messages.get(&own.message) {
                 add.push(mark.clone());
                 continue;
@@ -97,13 +112,15 @@ impl Reporter {
             })?);
         }
 
+        self.displayed.splice(kept.., transcripts);
+        let after = self.displayed[..kept + standing].last().and_then(|last| self.transcripts.get(last));
         self.sent += 1;
         self.awaited.truncate(AWAITED - 1);
         self.awaited.push_front((self.sent, added));
         let list = |list: Vec<Json>| (!list.is_empty()).then(|| Json::array(list));
         let fields = [
             ("id", Some(format!("{}.{}", self.name, self.sent).as_str().into())),
-            ("after", hashes.last().and_then(|last| self.transcripts.get(&last.transcript)).cloned()),
+            ("after", after.cloned()),
             ("add", list(add)),
             ("deps", list(table)),
         ];
@@ -129,11 +146,12 @@ impl Reporter {
         let messages =
             json.get("messages").ok_or_else(|| invalid("a restored transcript must have messages"))?;
         let messages = messages.elements().map(Message::new).collect::<Result<Vec<_>>>()?;
-        let (mut hashes, marks) = (hashes(&messages), marks(&json)?);
+        let (mut hashes, marks) = (hashes(0, &messages), marks(&json)?);
         for (own, message) in hashes.iter_mut().zip(&messages) {
             own.dependencies = wire::dependencies(message)?.iter().map(hash).collect();
         }
         self.resync();
+        self.displayed = hashes.iter().map(|own| own.transcript).collect();
         self.learn(hashes, marks);
         Ok(messages)
     }
@@ -163,8 +181,8 @@ fn hash(json: &Json) -> u128 {
     xxh3_128(json.as_str().as_bytes())
 }
 
-fn hashes(messages: &[Message]) -> Vec<Hashes> {
-    let mut transcript = 0u128;
+/// `transcript` is the hash of all that comes before the messages.
+fn hashes(mut transcript: u128, messages: &[Message]) -> Vec<Hashes> {
     let next = |message: &Message| {
         let message = hash(message.json());
         transcript = xxh3_128([transcript.to_le_bytes(), message.to_le_bytes()].as_flattened());

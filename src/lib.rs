@@ -36,6 +36,8 @@
 #![deny(missing_docs, clippy::unwrap_used, clippy::expect_used)]
 
 mod backend;
+#[doc(hidden)]
+pub mod bindings;
 #[cfg(feature = "cli")]
 pub mod cli;
 mod codec;

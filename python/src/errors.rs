@@ -12,30 +12,7 @@ pub fn exception(py: Python<'_>, class: &str, message: String) -> PyErr {
 }
 
 fn raise(py: Python<'_>, error: &Error) -> PyErr {
-    let class = match error {
-        Error::InvalidJson { .. } | Error::InvalidRecord { .. } | Error::BrokenTree { .. } => {
-            "InvalidRecordError"
-        }
-        Error::UnsupportedSchema { .. } | Error::V1OverV2 { .. } => "SchemaError",
-        Error::InvalidReport { .. } => "InvalidReportError",
-        Error::Resync { .. } => "ResyncError",
-        Error::TooLarge { .. } => "TooLargeError",
-        Error::ConversationNotFound { .. } | Error::NodeNotFound { .. } | Error::NothingSelected => {
-            "NotFoundError"
-        }
-        Error::InvalidOperation { .. } => "InvalidOperationError",
-        Error::MalformedState { .. } | Error::TurnsUnavailable { .. } => "StateError",
-        Error::Corrupt { .. } => "CorruptError",
-        Error::TimedOut { .. } => "TimedOutError",
-        Error::Closed => "ClosedError",
-        Error::Io { .. }
-        | Error::Database { .. }
-        | Error::StoreNotFound { .. }
-        | Error::NotAStore { .. }
-        | Error::NewerFormat { .. } => "StorageError",
-        _ => "TurntreeError",
-    };
-    let raised = exception(py, class, error.to_string());
+    let raised = exception(py, turntree::bindings::error_class(error), error.to_string());
     if let Error::Io { source, .. } = error {
         _ = raised.value(py).setattr("errno", source.raw_os_error());
     }

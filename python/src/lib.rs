@@ -35,6 +35,7 @@ mod _turntree {
 
     use pyo3::prelude::*;
 
+    use super::errors::OrRaise;
     #[pymodule_export]
     use super::{
         job::Job,
@@ -58,6 +59,12 @@ mod _turntree {
     #[pyfunction]
     fn is_database(location: std::path::PathBuf) -> bool {
         turntree::is_database(&location)
+    }
+
+    /// The file of an app that names none. `ask_host` gives the host's directory for a bookmark's id, or None.
+    #[pyfunction]
+    fn default_location(ask_host: &Bound<'_, PyAny>) -> PyResult<std::path::PathBuf> {
+        turntree::bindings::default_location(|id| ask_host.call1((id,))?.extract())?.or_raise(ask_host.py())
     }
 
     /// Runs the `turntree` command, and returns its exit status.

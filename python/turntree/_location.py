@@ -2,17 +2,13 @@
 
 import asyncio
 import logging
-import os
 from collections import deque
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from ._turntree import Store
+from ._turntree import Store, default_location
 
 logger = logging.getLogger("turntree")
-
-FILE_NAME = "history.turntree"
-DIRECTORY_NAME = "shinychat-conversations"
 
 _open: WeakValueDictionary[tuple[str, str | None, float], Store] = WeakValueDictionary()
 
@@ -23,9 +19,8 @@ _lately_used: deque[Store] = deque(maxlen=4)
 
 def open_store(location: str | None, legacy_dir: str | None, timeout: float) -> Store:
     if location is None:
-        root = default_root().absolute()
-        root.mkdir(parents=True, exist_ok=True)
-        location, legacy_dir = str(root / FILE_NAME), legacy_dir or str(root)
+        file = default_location(_bookmark_dir)
+        location, legacy_dir = str(file), legacy_dir or str(file.parent)
     key = (location, legacy_dir, timeout)
     store = _open.get(key)
     if store is None:
@@ -34,14 +29,7 @@ def open_store(location: str | None, legacy_dir: str | None, timeout: float) -> 
     return store
 
 
-def default_root() -> Path:
-    """The directory that shinychat's own file store would use."""
-    if connect := os.environ.get("CONNECT_CONTENT_DATA_DIR"):
-        return Path(connect, DIRECTORY_NAME)
-    return _beside_bookmarks() or Path(".shinychat", "conversations")
-
-
-def _beside_bookmarks() -> Path | None:
+def _bookmark_dir(id: str) -> Path | None:
     # Shiny has public setters for a host's bookmark functions, but no public getters.
     from shiny.bookmark._global import get_bookmark_restore_dir_fn, get_bookmark_save_dir_fn
     from shiny.types import MISSING
@@ -56,7 +44,7 @@ def _beside_bookmarks() -> Path | None:
         failure = None
         for function in filter(None, (restore, save, restore)):
             try:
-                return Path(await function(DIRECTORY_NAME))
+                return Path(await function(id))
             except Exception as error:
                 failure = error if function is save else failure
         logger.warning(

@@ -83,6 +83,7 @@ def test_what_an_operator_does(store, tmp_path):
     assert store.list(P, limit=1) == [first]
     assert store.list(P, after=first["cursor"]) == [second]
     assert [hit["node"] for hit in store.search(P, "DAWN")] == ["n_0008"]
+    assert [hit["chat_id"][:4] for hit in store.search(None, "dàwn")] == ["chat"]
     assert store.export(tmp_path / "ada.jsonl", partition=P, schema=2)["added"] == 2
     assert store.copy(tmp_path / "copy", id="c_tides")["added"] == 1
     store.backup(tmp_path / "backup")

@@ -48,7 +48,7 @@ class State(TypedDict):
     values: dict[str, Any]
 
 
-class Hit(TypedDict):
+class Hit(PartitionEntry):
     """A message that has the text, or with no `node` a title."""
 
     id: str

@@ -24,17 +24,29 @@ enum Target {
 
 #[pymethods]
 impl Store {
-    /// Find text, in any case, in a partition's titles and in its messages on all branches.
+    /// Find the titles, and the messages on all branches, that have all these words.
+    ///
+    /// A phrase in double quotes stays together. Case, accents and Unicode forms are ignored.
+    ///
+    /// Args:
+    ///     partition: None searches all.
     #[pyo3(signature = (partition, text, *, limit=None))]
     fn search<'py>(
         &self,
         py: Python<'py>,
-        partition: PartitionArg,
+        partition: Option<PartitionArg>,
         text: args::TextArg,
         limit: Option<usize>,
     ) -> Object<'py> {
+        let Some(partition) = partition else {
+            return self.call(py, Access::Read(Scope::Store), move |store| {
+                let hits = store.search_all(&Selection::default(), &text.0.to_string_lossy(), limit)?;
+                Ok(Describe::describe_all(&hits))
+            });
+        };
         self.read_partition(py, partition, move |store, partition| {
-            Ok(Describe::describe_all(&store.search(partition, &text.0.to_string_lossy(), limit)?))
+            let hits = store.search(partition, &text.0.to_string_lossy(), limit)?.into_iter();
+            Ok(Describe::describe_all(&hits.map(|hit| (partition.clone(), hit)).collect::<Vec<_>>()))
         })
     }
 

@@ -45,6 +45,7 @@ mod describe;
 mod error;
 mod fold;
 mod format_1;
+mod formats;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
@@ -67,6 +68,7 @@ pub use backend::{Compaction, display_location, is_database};
 pub use describe::Describe;
 pub use error::{Error, Result};
 pub use fold::State;
+pub use formats::Format;
 pub use json::{Json, Text};
 pub use model::{
     AnyRecord, Checkpoint, Content, Exchange, Header, ListEntry, Message, Mode, NewExchange, Node,

@@ -20,6 +20,12 @@ pub const REPORT_BYTES: usize = 256 << 20;
 /// Messages in a transcript report, and likewise dependencies.
 pub const REPORT_ITEMS: usize = 500_000;
 
+/// How many times its own size a zip may hold, once it holds over 64 MB. Chats compress about tenfold.
+pub const ZIP_EXPANSION: usize = 500;
+
+/// Bytes in a file that is attached to an imported message. A larger one keeps only its name.
+pub const ATTACHMENT_BYTES: usize = 32 << 20;
+
 /// Checks compact JSON that will sit `outer` levels deep in a record.
 pub(crate) fn check_nesting(json: &str, outer: usize) -> Result<()> {
     let openers =

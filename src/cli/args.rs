@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::{ArgGroup, Args, Parser, Subcommand};
 
 use super::quantity;
-use crate::{Schema, Selection, Timestamp};
+use crate::{Format, Schema, Selection, Timestamp};
 
 const ABOUT_STATUSES: &str = "\
 Examples:
@@ -30,11 +30,12 @@ pub(super) struct Cli {
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Merge in shinychat history directories, and records as JSON or JSON Lines
+    /// Merge in history from shinychat, ChatGPT, Claude.ai, Open WebUI, LibreChat, OpenAI chat or ShareGPT
     #[command(after_help = "Examples:\n  turntree import chats.turntree .shinychat/conversations\n  \
+        turntree import chats.turntree chatgpt-export.zip\n  \
         turntree import chats.turntree record.json --chat-id chat --scope ada@example.com\n\n\
-        --chat-id and --scope pick one partition out of a history, and say where a bare record goes.\n\
-        Without them, a bare record goes to the chat `chat` and the empty scope.")]
+        --chat-id and --scope pick one partition out of a history, and say where a bare record or one\n\
+        user's export goes. The defaults are the chat `chat`, and the owner that the export names or the empty scope.")]
     Import(Import),
     /// List conversations, newest first
     #[command(after_help = "Example:\n  turntree list chats.turntree --scope ada@example.com --limit 20")]
@@ -48,7 +49,7 @@ pub(super) enum Command {
     /// Print the model's turns on a branch, as JSON
     #[command(after_help = "Example:\n  turntree turns chats.turntree ID --at n_0004")]
     Turns(Turns),
-    /// Print the displayed messages of the active branch, as JSON
+    /// Print the displayed messages of the active branch: as prose on a terminal, and else as JSON
     #[command(after_help = "Example:\n  turntree transcript chats.turntree ID")]
     Transcript(Conversation),
     /// Draw a conversation's branches, with the active one marked
@@ -57,8 +58,9 @@ pub(super) enum Command {
     /// Find words in titles and messages on all branches, whatever their case and accents
     #[command(after_help = "Example:\n  turntree search chats.turntree 'high tide' --scope ada@example.com")]
     Search(Search),
-    /// Write a shinychat history directory, or JSON Lines
+    /// Write conversations for shinychat, a person, an analyst or a training job
     #[command(after_help = "Examples:\n  turntree export chats.turntree history --schema 1\n  \
+        turntree export chats.turntree ada --format html --scope ada@example.com\n  \
         turntree export chats.turntree - --scope ada@example.com | gzip > ada.jsonl.gz")]
     Export(Export),
     /// Merge one store into another, or rescue what a damaged one still has
@@ -176,7 +178,7 @@ pub(super) struct Consent {
 pub(super) struct Import {
     #[command(flatten)]
     pub(super) bulk: Bulk,
-    /// Directories and files, or - for standard input
+    /// Directories, files and zips, or - for standard input
     #[arg(required = true, value_name = "SOURCE")]
     pub(super) sources: Vec<PathBuf>,
     /// Also bring back what was deleted, and merge v1 into what is now v2
@@ -232,12 +234,15 @@ pub(super) struct Search {
 pub(super) struct Export {
     #[command(flatten)]
     pub(super) bulk: Bulk,
-    /// A directory; for JSON Lines, a file that ends in .jsonl, or - for standard output
+    /// A directory; a file that ends in .jsonl, .md or .html; or - for standard output
     #[arg(value_name = "TARGET")]
     pub(super) to: PathBuf,
     /// Convert to this schema [default: as stored]
     #[arg(long, value_name = "1|2")]
     pub(super) schema: Option<Schema>,
+    /// markdown or html to read, openai or preferences to train on, messages to analyse [default: whole records]
+    #[arg(long, conflicts_with = "schema")]
+    pub(super) format: Option<Format>,
     /// Overwrite files that no export wrote
     #[arg(long)]
     pub(super) force: bool,

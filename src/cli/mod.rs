@@ -2,6 +2,7 @@
 
 mod args;
 mod delete;
+mod prose;
 mod quantity;
 mod read;
 mod show;

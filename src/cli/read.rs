@@ -1,5 +1,7 @@
 //! Commands that read.
 
+use std::io::IsTerminal;
+
 use super::args::{Conversation, Get, List, Names, Partitions, Search, Turns};
 use super::terminal::{self, Table, print_json, print_table};
 use super::{Exit, Failure, Out, quantity, status};
@@ -53,7 +55,12 @@ pub(super) fn turns(args: &Turns, out: Out<'_>) -> Exit {
 
 pub(super) fn transcript(args: &Conversation, out: Out<'_>) -> Exit {
     let (store, partition) = args.open()?;
-    print_json(out, &Json::array(store.transcript(&partition, &args.id)?))
+    let messages = store.transcript(&partition, &args.id)?;
+    if args.of.whole.json || !std::io::stdout().is_terminal() {
+        return print_json(out, &Json::array(messages));
+    }
+    super::prose::print(out, &messages)?;
+    Ok(status::OK)
 }
 
 pub(super) fn list(List { of, limit, after }: &List, out: Out<'_>) -> Exit {

@@ -8,7 +8,7 @@ use console::{measure_text_width, style};
 use super::args::Conversation;
 use super::terminal::{self, excerpt, plain};
 use super::{Exit, Out, quantity, read, status};
-use crate::model::part::Part;
+use crate::model::part::{File, Part};
 use crate::model::{Ix, Nodes, Tree};
 use crate::{Json, Message, NodeRef, Record, Status};
 
@@ -97,7 +97,9 @@ fn remarks(tree: &Tree, node: NodeRef<'_>) -> String {
 
 fn words(message: &Message) -> String {
     let names = message.parts().into_iter().filter_map(|part| match part {
-        Part::Call { name, .. } | Part::File { name, .. } if !name.is_empty() => Some(format!("[{name}] ")),
+        Part::Call { name, .. } | Part::File(File { name, .. }) if !name.is_empty() => {
+            Some(format!("[{name}] "))
+        }
         _ => None,
     });
     names.chain([message.text()]).collect()

@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::args::{Bulk, Copy, Downgrade, Export, Import};
 use super::terminal::{self, plain};
 use super::{Exit, Out, ignore_closed_pipe, quantity, signals, status};
-use crate::{Describe, Error, Note, NoteKind, Selection, Store, Transfer, TransferOptions};
+use crate::{Describe, Error, Format, Note, NoteKind, Selection, Store, Transfer, TransferOptions};
 
 /// So many notes of each kind but failures are printed, unless JSON is asked for.
 const MOST_NOTES: usize = 40;
@@ -23,13 +23,14 @@ pub(super) fn import(Import { bulk, sources, force }: &Import, out: Out<'_>) -> 
     bulk.finish("imported", &tally, out)
 }
 
-pub(super) fn export(Export { bulk, to, schema, force }: &Export, out: Out<'_>) -> Exit {
+pub(super) fn export(Export { bulk, to, schema, format, force }: &Export, out: Out<'_>) -> Exit {
+    let format = format.unwrap_or(Format::Records(*schema));
     let store = bulk.of.whole.place.open()?;
     if to == "-" {
-        let tally = bulk.run(*force, |options| store.export_lines(out, *schema, options))?;
+        let tally = bulk.run(*force, |options| store.export_lines(out, format, options))?;
         return bulk.finish("written", &tally, &mut io::stderr());
     }
-    let tally = signals::tidily(|| Ok(bulk.run(*force, |options| store.export(to, *schema, options))?))?;
+    let tally = signals::tidily(|| Ok(bulk.run(*force, |options| store.export(to, format, options))?))?;
     bulk.finish("written", &tally, out)
 }
 

@@ -18,6 +18,12 @@ impl Envelope {
         Self { partition, record, original: None, repairs }
     }
 
+    /// Whether the JSON is meant as a record, though it may be a damaged one.
+    pub(super) fn is_record(json: &Json) -> bool {
+        json.members().any(|(key, _)| matches!(key.raw(), "record" | "nodes" | "schema_version"))
+            || Self::read(json).is_ok()
+    }
+
     pub(super) fn read(json: &Json) -> Result<Self> {
         let (mut chat_id, mut scope, mut named, mut record, mut original) = (None, None, true, None, None);
         for (key, value) in json.members() {

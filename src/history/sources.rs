@@ -1,14 +1,12 @@
 //! Finds the conversations in what is given to an import, holding one at a time.
 
-use std::collections::VecDeque;
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 
 use super::{Envelope, RECORD, names, read};
-use crate::{Error, Json, Result, Selection, limits};
+use crate::formats::read::{Bundle, Entry, Imported};
+use crate::{Error, Partition, Result, Selection, formats};
 
 /// One conversation, found but not yet read.
 pub(crate) struct Item {
@@ -20,16 +18,14 @@ pub(crate) struct Item {
 
 enum Form {
     Directory,
-    Text(Vec<u8>),
-    Parsed(Json),
+    Entry(Entry),
 }
 
 impl Item {
     /// None if it lies in a directory that the selection leaves out.
     pub(crate) fn read(&self, selection: &Selection) -> Result<Option<Envelope>> {
         match self.form.as_ref().map_err(Error::clone)? {
-            Form::Text(bytes) => Envelope::read(&parse(bytes)?).map(Some),
-            Form::Parsed(json) => Envelope::read(json).map(Some),
+            Form::Entry(entry) => read_entry(entry, selection).map(Some),
             Form::Directory => {
                 let name = |above| {
                     self.path
@@ -55,7 +51,7 @@ impl Item {
 pub(crate) struct Sources {
     /// Conversations' directories, and errors met while looking for them.
     directories: Vec<Item>,
-    files: Vec<PathBuf>,
+    files: Vec<Bundle>,
 }
 
 impl Sources {
@@ -63,10 +59,13 @@ impl Sources {
     pub(crate) fn find(paths: &[impl AsRef<Path>]) -> Result<Self> {
         let mut sources = Self { directories: Vec::new(), files: Vec::new() };
         for path in paths.iter().map(AsRef::as_ref) {
+            if crate::is_database(path) {
+                return Err(Bundle::store_error(path));
+            }
             let failed = |error| Error::io(path, error);
             let is_directory = path.metadata().map_err(failed)?.is_dir();
             if !is_directory && !is_in_conversation(path) {
-                sources.files.push(path.to_owned());
+                sources.files.extend(Bundle::open(path)?);
                 continue;
             }
             // The names of the directories above say whose the conversations are.
@@ -76,9 +75,7 @@ impl Sources {
             if sources.directories.len() == before
                 && path.read_dir().is_ok_and(|mut inside| inside.next().is_some())
             {
-                return Err(Error::operation(format!(
-                    "{path:?} is not a history directory: there is no {RECORD} under it"
-                )));
+                sources.files.extend(Bundle::open(path)?);
             }
         }
         Ok(sources)
@@ -90,7 +87,12 @@ impl Sources {
     }
 
     pub(crate) fn into_items(self) -> impl Iterator<Item = Item> + Send {
-        self.directories.into_iter().chain(self.files.into_iter().flat_map(records))
+        let item = |entry: Entry| Item {
+            path: entry.path.clone(),
+            position: entry.position(),
+            form: Ok(Form::Entry(entry)),
+        };
+        self.directories.into_iter().chain(formats::read::stream(self.files, Envelope::is_record).map(item))
     }
 
     fn walk(&mut self, top: &Path) {
@@ -129,112 +131,22 @@ impl Sources {
     }
 }
 
-/// A record may be as deep as the limit allows, inside an envelope, inside a list.
-fn parse(bytes: &[u8]) -> Result<Json> {
-    Json::from_wrapped(bytes, 2)
+/// One of our own records, or a conversation from another program.
+fn read_entry(entry: &Entry, selection: &Selection) -> Result<Envelope> {
+    let json = entry.json()?;
+    let Some(imported) = formats::read::conversation(&json, &entry.bundle) else {
+        return if Envelope::is_record(&json) { Envelope::read(&json) } else { Err(Entry::unknown(&json)) };
+    };
+    let Imported { record, owner, repairs } = imported?;
+    // A scope says where one user's export goes. Among several users, it picks one, and never mixes them.
+    let owner = owner.filter(|_| selection.scope.is_none() || !entry.bundle.has_one_owner());
+    let chat_id = selection.chat_id.clone().unwrap_or_else(|| "chat".into());
+    let partition = owner.map(|owner| Partition::new(chat_id, owner));
+    Ok(Envelope { partition, record: record.into(), original: None, repairs })
 }
 
 /// Whether a file is one of the three in a conversation's directory.
 fn is_in_conversation(path: &Path) -> bool {
     path.file_name().is_some_and(|name| [RECORD, super::TURNS, super::UI].iter().any(|own| name == *own))
         && path.with_file_name(RECORD).is_file()
-}
-
-/// The records in a file of JSON or JSON Lines.
-fn records(path: PathBuf) -> Box<dyn Iterator<Item = Item> + Send> {
-    let opened = File::open(&path).map_err(|error| Error::io(&path, error));
-    let mut lines = match opened {
-        Ok(file) => {
-            Lines { reader: Some(BufReader::with_capacity(1 << 16, file)), path: path.clone(), number: 0 }
-        }
-        Err(error) => return Box::new([Item { path, position: None, form: Err(error) }].into_iter()),
-    };
-    // It is JSON Lines if one of its first two lines is a whole record, so a damaged first line costs no other.
-    let mut start: VecDeque<(usize, Result<Vec<u8>>)> = VecDeque::new();
-    let is_blank = |line: &[u8]| matches!(line.trim_ascii(), b"" | b"\xef\xbb\xbf");
-    let is_record = |line: &[u8]| !line.starts_with(b" ") && parse(line).is_ok_and(|json| json.is_object());
-    let (mut tried, mut is_lines) = (0, false);
-    while tried < 2
-        && !is_lines
-        && let Some((number, line)) = lines.next()
-    {
-        let opens_list = tried == 0
-            && line.as_ref().is_ok_and(|line| {
-                line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii().starts_with(b"[")
-            });
-        tried += if opens_list { 2 } else { usize::from(!line.as_deref().is_ok_and(is_blank)) };
-        is_lines = line.as_deref().map_or(true, is_record);
-        start.push_back((number, line));
-    }
-    let lines = start.into_iter().chain(lines);
-    if is_lines || tried == 0 {
-        let item = move |(number, line): (usize, Result<Vec<u8>>)| Item {
-            path: path.clone(),
-            position: Some(("line", number)),
-            form: line.map(Form::Text),
-        };
-        return Box::new(lines.filter(move |(_, line)| !line.as_deref().is_ok_and(is_blank)).map(item));
-    }
-    match document(&path, lines.map(|(_, line)| line)) {
-        Ok(json) if json.is_array() => {
-            let item = |(number, json)| Item {
-                path: path.clone(),
-                position: Some(("record", number)),
-                form: Ok(Form::Parsed(json)),
-            };
-            Box::new((1..).zip(json.elements()).map(item).collect::<Vec<_>>().into_iter())
-        }
-        json => Box::new([Item { path, position: None, form: json.map(Form::Parsed) }].into_iter()),
-    }
-}
-
-fn document(path: &Path, lines: impl Iterator<Item = Result<Vec<u8>>>) -> Result<Json> {
-    let check = |size| limits::check("the size of a JSON file in bytes", size, limits::RECORD_BYTES);
-    check(path.metadata().map_or(0, |file| file.len() as usize))?;
-    let mut whole = Vec::new();
-    for line in lines {
-        whole.extend(line?);
-        check(whole.len())?;
-    }
-    parse(&whole)
-}
-
-/// Numbered lines, each with its line feed. An error is the last.
-struct Lines {
-    reader: Option<BufReader<File>>,
-    path: PathBuf,
-    number: usize,
-}
-
-impl Iterator for Lines {
-    type Item = (usize, Result<Vec<u8>>);
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let (mut reader, mut line) = (self.reader.take()?, Vec::new());
-        self.number += 1;
-        let read = read_line(&mut reader, &mut line).map_err(|error| Error::io(&self.path, error));
-        let read =
-            read.and_then(|len| limits::check("the length of a line in bytes", len, limits::RECORD_BYTES));
-        self.reader = read.is_ok().then_some(reader);
-        (read.is_err() || !line.is_empty()).then(|| (self.number, read.map(|()| line)))
-    }
-}
-
-/// Returns the line's length, which past the limit is not all read. A very long line in a file is measured
-/// before it is held, so that refusing it takes no memory.
-fn read_line(reader: &mut BufReader<File>, line: &mut Vec<u8>) -> std::io::Result<usize> {
-    const UNMEASURED: usize = 16 << 20;
-    let most = (limits::RECORD_BYTES + 1 - UNMEASURED) as u64;
-    if reader.take(UNMEASURED as u64).read_until(b'\n', line)? < UNMEASURED || line.ends_with(b"\n") {
-        return Ok(line.len());
-    }
-    if let Ok(position) = reader.stream_position() {
-        let rest = reader.take(most).skip_until(b'\n')?;
-        if rest as u64 == most {
-            return Ok(line.len() + rest);
-        }
-        reader.seek(SeekFrom::Start(position))?;
-        line.reserve_exact(rest);
-    }
-    reader.take(most).read_until(b'\n', line).map(|_| line.len())
 }

@@ -2,7 +2,7 @@
 
 use html5gum::{DefaultEmitter, StartTag, Token, Tokenizer};
 
-use super::part::{Part, paragraphs};
+use super::part::{File, Part, paragraphs};
 
 /// Elements that do not end a word.
 const INLINE: [&str; 19] = [
@@ -11,7 +11,7 @@ const INLINE: [&str; 19] = [
 ];
 
 /// The text, without markup, scripts or styles.
-pub(super) fn text(html: &str) -> String {
+pub(crate) fn text(html: &str) -> String {
     let mut parts = Vec::new();
     read(html, &mut parts);
     paragraphs(parts.iter().map(|part| part.words()[1].to_owned()))
@@ -56,14 +56,11 @@ fn lines(text: &str) -> Part {
 }
 
 fn embedded(tag: &StartTag<()>) -> Option<Part> {
-    let attribute = |name: &str| {
-        let value = tag.attributes.get(name.as_bytes());
-        value.map(|value| String::from_utf8_lossy(value).into_owned()).unwrap_or_default()
-    };
+    let attribute = |name| attribute_of(tag, name);
     let (id, name) = (attribute("request-id"), attribute("tool-name"));
     if &tag.name[..] == b"img" {
         let url = Some(attribute("src").as_str().into());
-        Some(Part::File { name: attribute("alt"), url, text: String::new() })
+        Some(Part::File(File { name: attribute("alt"), url, ..File::default() }))
     } else if tag.name.ends_with(b"-tool-request") {
         Some(Part::call(id, name, attribute("arguments")))
     } else if tag.name.ends_with(b"-tool-result") {
@@ -77,4 +74,17 @@ fn embedded(tag: &StartTag<()>) -> Option<Part> {
     } else {
         None
     }
+}
+
+/// An attribute of the element that the HTML opens with, or the empty string.
+pub(crate) fn attribute(html: &str, name: &str) -> String {
+    match Tokenizer::new(html).next() {
+        Some(Ok(Token::StartTag(tag))) => attribute_of(&tag, name),
+        _ => String::new(),
+    }
+}
+
+fn attribute_of(tag: &StartTag<()>, name: &str) -> String {
+    let value = tag.attributes.get(name.as_bytes());
+    value.map(|value| String::from_utf8_lossy(value).into_owned()).unwrap_or_default()
 }

@@ -5,7 +5,7 @@ mod content;
 pub(crate) mod edit;
 mod exchange;
 mod header;
-mod html;
+pub(crate) mod html;
 mod id;
 mod message;
 mod names;

@@ -17,10 +17,28 @@ pub(crate) enum Part {
     Call { id: String, name: String, arguments: String },
     /// What a tool answered to the call with this id.
     Result { id: String, name: String, text: String },
-    /// An image or another attachment. `url` is a JSON string that may hold all its bytes.
-    File { name: String, url: Option<Json>, text: String },
-    /// A block of a kind that is not known, by its type.
-    Other(String),
+    /// An image or another attachment.
+    File(File),
+    /// A block of a kind that is not known.
+    Other(Json),
+}
+
+/// An attachment. What is not known of it is empty.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct File {
+    pub(crate) name: String,
+    pub(crate) mime: String,
+    /// A JSON string, left undecoded because it may hold all the bytes.
+    pub(crate) url: Option<Json>,
+    /// The text that was extracted from it.
+    pub(crate) text: String,
+}
+
+impl File {
+    /// The media type and the base64 of a `data:` URL.
+    pub(crate) fn inline(&self) -> Option<(&str, &str)> {
+        self.url.as_ref()?.as_escaped()?.raw().strip_prefix("data:")?.split_once(";base64,")
+    }
 }
 
 impl Part {
@@ -36,7 +54,7 @@ impl Part {
             Self::Text(text) | Self::Reasoning(text) => ["", text],
             Self::Call { name, arguments: text, .. }
             | Self::Result { name, text, .. }
-            | Self::File { name, text, .. } => [name, text],
+            | Self::File(File { name, text, .. }) => [name, text],
             Self::Other(_) => ["", ""],
         }
     }
@@ -105,14 +123,14 @@ pub(crate) fn parts(message: &Json) -> Vec<Part> {
     parts
 }
 
-fn blocks(content: &Json, parts: &mut Vec<Part>) {
+pub(crate) fn blocks(content: &Json, parts: &mut Vec<Part>) {
     match content.is_array() {
         true => content.elements().for_each(|element| block(&element, parts)),
         false => block(content, parts),
     }
 }
 
-fn block(json: &Json, parts: &mut Vec<Part>) {
+pub(crate) fn block(json: &Json, parts: &mut Vec<Part>) {
     if !json.is_object() {
         return parts.extend((!json.is_null()).then(|| Part::Text(spelled(json))));
     }
@@ -142,7 +160,9 @@ fn block(json: &Json, parts: &mut Vec<Part>) {
         }
         _ if kind.ends_with("tool_result") || kind.ends_with("_call_output") => answer(&fields),
         _ => match text() {
-            text if text.is_empty() && !(kind.ends_with("text") || kind == "markdown") => Part::Other(kind),
+            text if text.is_empty() && !(kind.ends_with("text") || kind == "markdown") => {
+                Part::Other(json.clone())
+            }
             text => Part::Text(text),
         },
     };
@@ -204,14 +224,15 @@ fn file(outer: &Fields<'_>) -> Part {
         (!is_text).then(|| format!("data:{};base64,{}", spelled(mime), spelled(data)).as_str().into())
     };
     let names = [fields.string(&["name", "filename"]), outer.string(&["title"])];
-    Part::File {
+    Part::File(File {
         name: names.into_iter().find(|name| !name.is_empty()).unwrap_or_default(),
+        mime: fields.string(&["mime", "media_type", "image_content_type"]),
         url: fields
             .first(&["data_url", "url", "image_url", "file_data", "file_url"])
             .cloned()
             .or_else(inline),
         text: fields.string(&[if is_text { "data" } else { "text" }]),
-    }
+    })
 }
 
 /// A string's own text, or any other value as JSON.
@@ -231,8 +252,7 @@ pub(crate) struct Fields<'a>(Vec<(&'a str, Json)>);
 
 impl<'a> Fields<'a> {
     pub(crate) fn of(object: &'a Json) -> Self {
-        let members = object.members().filter(|(_, value)| !value.is_null());
-        Self(members.map(|(key, value)| (key.raw(), value)).collect())
+        object.members().map(|(key, value)| (key.raw(), value)).collect()
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<&Json> {
@@ -251,8 +271,23 @@ impl<'a> Fields<'a> {
         found.map(|text| text.to_string_lossy().into_owned()).unwrap_or_default()
     }
 
+    /// The members of an object.
+    pub(crate) fn object(&self, key: &str) -> Fields<'_> {
+        self.get(key).map(Fields::of).unwrap_or_default()
+    }
+
+    pub(crate) fn is_true(&self, key: &str) -> bool {
+        self.get(key).and_then(Json::as_bool) == Some(true)
+    }
+
     /// The elements of a list.
     pub(crate) fn list(&self, key: &str) -> impl Iterator<Item = Json> {
         self.get(key).into_iter().flat_map(Json::elements)
+    }
+}
+
+impl<'a> FromIterator<(&'a str, Json)> for Fields<'a> {
+    fn from_iter<I: IntoIterator<Item = (&'a str, Json)>>(members: I) -> Self {
+        Self(members.into_iter().filter(|(_, value)| !value.is_null()).collect())
     }
 }

@@ -83,10 +83,10 @@ fn a_foreign_record_is_never_an_empty_success() {
         run(&site, "import chats.json")
     };
     for (key, more) in [
-        ("messages", json!({"messages": [message]})),
+        ("messages", json!({"messages": [{"role": "user", "words": "Tide?"}]})),
         ("messages", json!({"schema_version": 1, "nodes": {}, "messages": [message]})),
-        ("mapping", json!({"mapping": {"a": {"message": message}}})),
-        ("chat", json!({"chat": {"messages": [message]}})),
+        ("mapping", json!({"mapping": {"a": {"said": message}}})),
+        ("chat", json!({"chat": {"log": [message]}})),
     ] {
         let (status, _, errors) = import(more);
         assert!(status == 1 && errors.contains(key), "{key}: {errors}");

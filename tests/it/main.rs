@@ -7,6 +7,7 @@ mod corpus;
 mod damage;
 mod disk_faults;
 mod format;
+mod formats;
 mod history;
 mod incremental;
 mod model;

@@ -8,11 +8,14 @@ use super::{NoteKind, Subject, Transfer, TransferOptions, own};
 use crate::history::{self, Directory, Written};
 use crate::store::inventory::{self, Shelf};
 use crate::store::parallel;
-use crate::{AnyRecord, Error, Partition, RecordV1, Result, Schema, Selection, Store};
+use crate::{AnyRecord, Error, Format, Partition, RecordV1, Result, Schema, Selection, Store};
+
+/// The selected conversations, and the failures met while finding them.
+pub(super) type Survey = (Vec<Shelf>, Transfer);
 
 /// A conversation in the schema that was asked for.
-struct Outgoing {
-    record: AnyRecord,
+pub(super) struct Outgoing {
+    pub(super) record: AnyRecord,
     original: Option<RecordV1>,
     dropped: Vec<String>,
 }
@@ -39,14 +42,15 @@ impl Outgoing {
 
 impl Store {
     /// Writes a history directory for shinychat's file store, or JSON Lines if the path ends in `.jsonl`.
-    /// Each conversation is in `schema`, or by default as it is stored.
+    /// Each conversation is in the schema that is given as `format`, or with `None` as it is stored. Any
+    /// other [`Format`] is for reading elsewhere, and a path that ends in `.md` or `.html` implies its own.
     ///
     /// Unless forced, it overwrites no file of JSON Lines, and in a directory only what an export wrote.
     /// A file or a new directory appears whole or not at all. A selection that covers nothing is an error.
     pub fn export(
         &self,
         path: impl AsRef<Path>,
-        schema: Option<Schema>,
+        format: impl Into<Format>,
         options: &TransferOptions<'_>,
     ) -> Result<Transfer> {
         if crate::is_database(&path) {
@@ -55,6 +59,16 @@ impl Store {
             ));
         }
         let path = path.as_ref();
+        let schema = match (format.into(), ending(path).as_deref()) {
+            (Format::Records(None), Some("md")) => {
+                return self.export_documents(path, Format::Markdown, options);
+            }
+            (Format::Records(None), Some("html")) => {
+                return self.export_documents(path, Format::Html, options);
+            }
+            (Format::Records(schema), _) => schema,
+            (format, _) => return self.export_documents(path, format, options),
+        };
         let is_lines = is_json_lines(path)?;
         let survey = self.survey_some(&options.selection)?;
         if is_lines {
@@ -68,7 +82,7 @@ impl Store {
 
     fn send_directory(
         &self,
-        survey: (Vec<Shelf>, Transfer),
+        survey: Survey,
         path: &Path,
         schema: Option<Schema>,
         options: &TransferOptions<'_>,
@@ -82,20 +96,24 @@ impl Store {
             Err(Error::Io { path, source }) if source.kind() == ErrorKind::StorageFull => {
                 Err(Error::Io { path, source })
             }
-            written => Ok(written),
+            written => Ok(written.map(Some)),
         };
         let tally = self.send(survey, schema, options, write)?;
         directory.finish().map(|()| tally)
     }
 
-    /// Writes JSON Lines that `import` reads back with their partitions.
+    /// Writes JSON Lines that `import` reads back with their partitions, or one file of another format.
     pub fn export_lines(
         &self,
         out: impl Write,
-        schema: Option<Schema>,
+        format: impl Into<Format>,
         options: &TransferOptions<'_>,
     ) -> Result<Transfer> {
-        self.send_lines(self.survey_some(&options.selection)?, (out, Path::new("-")), schema, options)
+        let (survey, out) = (self.survey_some(&options.selection)?, (out, Path::new("-")));
+        match format.into() {
+            Format::Records(schema) => self.send_lines(survey, out, schema, options),
+            format => self.send_document(survey, out, format, options),
+        }
     }
 
     /// As `survey`, where a selection that covers nothing is taken for a mistake.
@@ -107,7 +125,7 @@ impl Store {
 
     fn send_lines(
         &self,
-        survey: (Vec<Shelf>, Transfer),
+        survey: Survey,
         (out, name): (impl Write, &Path),
         schema: Option<Schema>,
         options: &TransferOptions<'_>,
@@ -116,18 +134,18 @@ impl Store {
         let tally = self.send(survey, schema, options, |partition, Outgoing { record, original, .. }| {
             out.write_all(history::envelope(partition, record, original.as_ref()).as_bytes())
                 .map_err(failed)?;
-            Ok(Ok(Written::New))
+            Ok(Ok(Some(Written::New)))
         })?;
         out.flush().map(|()| tally).map_err(failed)
     }
 
-    /// `write` gives an outer error to stop, and an inner one to go on.
-    fn send(
+    /// `write` gives an outer error to stop, and an inner one to go on. None means that it had nothing to write.
+    pub(super) fn send(
         &self,
-        (shelves, mut tally): (Vec<Shelf>, Transfer),
+        (shelves, mut tally): Survey,
         schema: Option<Schema>,
         options: &TransferOptions<'_>,
-        mut write: impl FnMut(&Partition, &Outgoing) -> Result<Result<Written>>,
+        mut write: impl FnMut(&Partition, &Outgoing) -> Result<Result<Option<Written>>>,
     ) -> Result<Transfer> {
         let all = inventory::conversations(&shelves);
         let (mut done, total) = (0, Some(all.len() as u64));
@@ -150,9 +168,10 @@ impl Store {
                 None => None,
             };
             match written {
-                Some(Ok(Written::New)) => tally.added += 1,
-                Some(Ok(Written::Replaced)) => tally.updated += 1,
-                Some(Ok(Written::Same)) => tally.unchanged += 1,
+                Some(Ok(Some(Written::New))) => tally.added += 1,
+                Some(Ok(Some(Written::Replaced))) => tally.updated += 1,
+                Some(Ok(Some(Written::Same))) => tally.unchanged += 1,
+                Some(Ok(None)) => tally.skipped += 1,
                 Some(Err(error)) => tally.fail(&subject, &error),
                 None => {}
             }
@@ -163,21 +182,26 @@ impl Store {
     }
 }
 
-/// False for a history directory. A name that asks for any other format is refused.
-fn is_json_lines(path: &Path) -> Result<bool> {
+/// The extension in lower case, unless the path is a directory's or ends in something like a date.
+pub(super) fn ending(path: &Path) -> Option<String> {
     let is_directory = path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator);
     let ending = path.extension().filter(|_| !is_directory).map(|own| own.to_string_lossy().to_lowercase());
-    match ending.as_deref() {
+    ending.filter(|ending| ending.starts_with(char::is_alphabetic))
+}
+
+/// False for a history directory. A name that asks for any other format is refused.
+fn is_json_lines(path: &Path) -> Result<bool> {
+    match ending(path).as_deref() {
         Some("jsonl" | "ndjson") => Ok(true),
-        Some(other) if other.starts_with(char::is_alphabetic) => Err(Error::operation(format!(
-            "cannot export as {other:?}: end the name in .jsonl for JSON Lines, or in a slash for a history directory"
+        Some(other) => Err(Error::operation(format!(
+            "cannot export as {other:?}: end the name in .jsonl for JSON Lines, in .md or .html, or in a slash for a history directory"
         ))),
-        _ => Ok(false),
+        None => Ok(false),
     }
 }
 
 /// Fills a file that only its owner can read, and that appears whole or not at all.
-fn create_file(
+pub(super) fn create_file(
     path: &Path,
     overwrite: bool,
     fill: impl FnOnce(&File) -> Result<Transfer>,
@@ -204,7 +228,10 @@ fn create_file(
 }
 
 /// Fills a new directory, which appears whole or not at all.
-fn create_directory(path: &Path, fill: impl FnOnce(&Path) -> Result<Transfer>) -> Result<Transfer> {
+pub(super) fn create_directory(
+    path: &Path,
+    fill: impl FnOnce(&Path) -> Result<Transfer>,
+) -> Result<Transfer> {
     let target = Target::new(path)?;
     let directory = tempfile::tempdir_in(&target.nearest).map_err(|error| Error::io(path, error))?;
     target.publish(fill(directory.path())?, || fs::rename(directory.path(), path))

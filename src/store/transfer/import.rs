@@ -10,7 +10,8 @@ use crate::{Partition, Result, Selection, Store};
 
 /// Moving conversations in bulk. One that fails stops no other, and is named in the result.
 impl Store {
-    /// Merges in shinychat's history directories, and files of records as JSON or JSON Lines. The sources
+    /// Merges in shinychat's history directories, files of records as JSON or JSON Lines, and the exports of
+    /// ChatGPT, Claude.ai, Open WebUI, LibreChat, OpenAI chat and ShareGPT as files, folders or zips. The sources
     /// are never written. It is safe to interrupt and to repeat, and never undoes newer work.
     ///
     /// History whose directory names hide its owner is found as soon as they ask for it. A bare record

@@ -1,6 +1,7 @@
 //! Work on many conversations, in which one that fails stops no other.
 
 mod copy;
+mod documents;
 mod downgrade;
 mod export;
 mod import;
@@ -56,7 +57,7 @@ pub struct Transfer {
     pub updated: u64,
     /// Already there, with nothing to gain.
     pub unchanged: u64,
-    /// Deleted from the target, or converted there since.
+    /// Deleted from the target, or converted there since. In an export, of no use to the format.
     pub skipped: u64,
     /// Unreadable, or refused.
     pub failed: u64,

@@ -160,6 +160,7 @@ class Store:
         self,
         path: _Path,
         *,
+        format: Literal["markdown", "html", "openai", "preferences", "messages"] | None = None,
         schema: Literal[1, 2] | None = None,
         partition: _Partition | None = None,
         id: str | None = None,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use turntree::{Describe, Prune, Selection, TransferOptions};
+use turntree::{Describe, Format, Prune, Selection, TransferOptions};
 
 use super::{Handle, Store};
 use crate::answer::Object;
@@ -116,12 +116,15 @@ impl Store {
         })
     }
 
-    /// Merge in shinychat's history directories, and files of records as JSON or JSON Lines.
+    /// Merge in shinychat's history directories, files of records, and other programs' exports.
+    ///
+    /// Those of ChatGPT, Claude.ai, Open WebUI, LibreChat, OpenAI chat and ShareGPT are known by their
+    /// content, as a file, a folder or a zip.
     ///
     /// It is safe to repeat. A conversation that fails stops no other, and is named in the result.
     ///
     /// Args:
-    ///     partition: Only this one's. It is also where a bare record goes.
+    ///     partition: Only this one's. It is also where a bare record or one user's export goes.
     ///     force: Also bring back what was deleted, and merge v1 into what is now v2.
     #[pyo3(signature = (*sources, partition=None, id=None, force=false))]
     fn import_history<'py>(
@@ -142,21 +145,31 @@ impl Store {
     /// A `partition` or `id` that has no conversation raises `NotFoundError`, and nothing is written.
     ///
     /// Args:
+    ///     format: Instead, "markdown" or "html" to read, "openai" or "preferences" to train on, or
+    ///         "messages" to analyse.
     ///     schema: 1 or 2. By default, each conversation is written as it is stored.
     ///     force: Overwrite files that no export wrote.
-    #[pyo3(signature = (path, *, schema=None, partition=None, id=None, force=false))]
+    #[pyo3(signature = (path, *, format=None, schema=None, partition=None, id=None, force=false))]
+    #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn export<'py>(
         &self,
         py: Python<'py>,
         path: PathBuf,
+        format: Option<String>,
         schema: Option<i64>,
         partition: Option<PartitionArg>,
         id: Option<String>,
         force: bool,
     ) -> Object<'py> {
+        if format.is_some() && schema.is_some() {
+            return Err(PyValueError::new_err(
+                "a schema is for whole records; give it or a format, not both",
+            ));
+        }
         self.call(py, Access::Upkeep, move |store| {
             let schema = schema.map(|number| number.to_string().parse()).transpose()?;
-            Ok(store.export(path, schema, &options(partition, id, force))?.describe())
+            let format = format.map_or(Ok(Format::Records(schema)), |name| name.parse())?;
+            Ok(store.export(path, format, &options(partition, id, force))?.describe())
         })
     }
 

@@ -34,6 +34,7 @@ pub fn error_class(error: &Error) -> &'static str {
         Error::ConversationNotFound { .. } | Error::NodeNotFound { .. } | Error::NothingSelected => {
             "NotFoundError"
         }
+        Error::Conflict { .. } => "ConflictError",
         Error::InvalidOperation { .. } => "InvalidOperationError",
         Error::MalformedState { .. } | Error::TurnsUnavailable { .. } => "StateError",
         Error::Corrupt { .. } => "CorruptError",

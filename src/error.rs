@@ -53,6 +53,10 @@ pub enum Error {
     #[error("{reason}")]
     InvalidOperation { reason: String },
 
+    /// Another write got there first. Nothing was changed.
+    #[error("conflict: {reason}")]
+    Conflict { reason: String },
+
     /// A state entry on the path breaks the schema.
     #[error("node {node:?} has malformed state: {reason}")]
     MalformedState { node: String, reason: String },
@@ -128,6 +132,10 @@ impl Error {
 
     pub(crate) fn operation(reason: impl Into<String>) -> Self {
         Self::InvalidOperation { reason: reason.into() }
+    }
+
+    pub(crate) fn conflict(reason: impl Into<String>) -> Self {
+        Self::Conflict { reason: reason.into() }
     }
 
     pub(crate) fn record(place: impl Into<String>, reason: impl Into<String>) -> Self {

@@ -1,8 +1,11 @@
 //! Entry points to the decoders that have no public one. They are no part of the API.
 
-use crate::model::{Nodes, edit};
-use crate::tables::{AnyDraft, Changes, PartitionKey, Slot, forge};
-use crate::{AnyRecord, Json, NewExchange, Partition, Result, fold, history};
+use crate::chat::{capture, edit, state};
+use crate::model::Nodes;
+use crate::shinychat::history;
+use crate::shinychat::stored::{self, RULES};
+use crate::tables::{Changes, Draft, PartitionKey, Slot, Source, forge};
+use crate::{AnyRecord, Error, Json, NewExchange, Partition, Result};
 
 /// The rows of one conversation.
 pub struct Rows(Changes);
@@ -11,20 +14,23 @@ impl Rows {
     /// Encodes a record.
     pub fn of(record: &AnyRecord) -> Result<Self> {
         let slot = Slot::new(PartitionKey::of(&Partition::new("", "")), &record.header().id);
-        AnyDraft::new(None, slot, record).encode().map(Self)
+        stored::draft_of(Source { tx: None, cache: None, rules: &RULES }, slot, record)?.encode().map(Self)
     }
 
     /// Damages the rows under their checksums, and then reads and changes the conversation.
     pub fn read_damaged(&self, edits: &[u8]) -> Result<AnyRecord> {
         let rows = forge(&self.0, edits);
-        let load = || AnyDraft::load(&rows, None, rows.slot, rows.head().unwrap_or_default());
-        if let AnyDraft::V2(mut draft) = load()? {
-            draft.tree().all().for_each(|ix| _ = fold::state(&draft, Some(ix)));
-            _ = edit::append(&mut draft, &NewExchange::default());
-            _ = fold::capture::turns(&mut draft, 0, &Json::empty_array(), None);
+        let head = rows.head().ok_or_else(|| Error::corrupt("the head is unreadable"))?;
+        let load =
+            || Draft::load(Source { tx: Some(&rows), cache: None, rules: &RULES }, rows.slot, head.clone());
+        let mut draft = load()?;
+        draft.tree().all().for_each(|ix| _ = state::state(&draft, Some(ix)));
+        if edit::append(&mut draft, &NewExchange::default()).is_ok()
+            && capture::turns(&mut draft, 0, &Json::empty_array(), None).is_ok()
+        {
             _ = draft.encode();
         }
-        load()?.record()
+        stored::record(&load()?)
     }
 }
 

@@ -38,6 +38,7 @@
 mod backend;
 #[doc(hidden)]
 pub mod bindings;
+mod chat;
 #[cfg(feature = "cli")]
 pub mod cli;
 mod codec;
@@ -49,37 +50,38 @@ mod formats;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
-mod history;
 pub mod json;
 pub mod limits;
-mod merge;
 mod model;
 mod report;
 mod search;
+mod shinychat;
 mod store;
 mod tables;
-mod upgrade;
 mod wait;
 
 #[cfg(feature = "faults")]
 #[doc(hidden)]
 pub use backend::faults;
 pub use backend::{Compaction, display_location, is_database};
+pub use chat::{NewExchange, State};
 pub use describe::Describe;
 pub use error::{Error, Result};
-pub use fold::State;
 pub use formats::Format;
 pub use json::{Json, Text};
 pub use model::{
-    AnyRecord, Checkpoint, Content, Exchange, Header, ListEntry, Message, Mode, NewExchange, Node,
-    NodeContent, NodeId, NodeRef, Partition, Parts, Record, RecordV1, Schema, Side, StateEntry, Status,
-    Timestamp, TitleSource, new_conversation_id,
+    Checkpoint, Content, Exchange, Message, Mode, NodeId, Partition, StateEntry, Status, Timestamp,
+    new_conversation_id,
 };
 pub use report::Reporter;
-pub use store::{
-    Damage, Hit, Note, NoteKind, OpenOptions, Outcome, Progress, Prune, Saved, Selection, Stats, Store,
-    Subject, Transfer, TransferOptions, Verification,
+pub use shinychat::upgrade::{Downgrade, Upgrade};
+pub use shinychat::{
+    AnyRecord, Dialect, Header, ListEntry, Node, NodeContent, NodeRef, Parts, Record, RecordV1, Schema, Side,
+    TitleSource, Writer,
 };
-pub use tables::usage::Usage;
-pub use upgrade::{Downgrade, Upgrade};
+pub use store::{
+    Conversation, Damage, Edit, Hit, ListOptions, NewConversation, Note, NoteKind, OpenOptions, Order,
+    Outcome, PageItem, Progress, Prune, Saved, Selection, Stats, Store, Subject, TaggedBytes, Transfer,
+    TransferOptions, Usage, Verification,
+};
 pub use wait::{StopCheck, interruptible};

@@ -14,6 +14,9 @@ pub const RECORD_BYTES: usize = 2 << 30;
 /// Bytes in an id, in a title, or in a partition's two names together.
 pub const NAME_BYTES: usize = 1 << 20;
 
+/// Bytes of JSON in a conversation's metadata.
+pub const METADATA_BYTES: usize = 64 << 10;
+
 /// Bytes in a transcript report, both as it is sent and with its references filled in.
 pub const REPORT_BYTES: usize = 256 << 20;
 

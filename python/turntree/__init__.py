@@ -13,6 +13,7 @@ from ._async_store import AsyncStore
 from ._turntree import Reporter, Store, __version__
 from .errors import (
     ClosedError,
+    ConflictError,
     CorruptError,
     InvalidOperationError,
     InvalidRecordError,
@@ -31,6 +32,7 @@ from .errors import (
 __all__ = [
     "AsyncStore",
     "ClosedError",
+    "ConflictError",
     "CorruptError",
     "InvalidOperationError",
     "InvalidRecordError",

@@ -37,6 +37,10 @@ class InvalidOperationError(TurntreeError, ValueError):
     """The call makes no sense for the conversation or the store as it stands."""
 
 
+class ConflictError(InvalidOperationError):
+    """Another write got there first. Nothing was changed."""
+
+
 class StateError(TurntreeError, ValueError):
     """A branch's turns, system prompt or values cannot be put together."""
 

@@ -25,7 +25,7 @@ pub(crate) const FORMAT: u32 = 2;
 pub(crate) const PARTITION_LEN: usize = 16;
 
 /// A row's key. All keys of one table have the same length.
-pub(crate) type Key = smallvec::SmallVec<[u8; 48]>;
+pub(crate) type Key = smallvec::SmallVec<[u8; 64]>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Table {
@@ -33,9 +33,9 @@ pub(crate) enum Table {
     Partitions,
     /// Each conversation's list entry.
     Conversations,
-    /// The head of each v1 record that was kept after its conversion.
+    /// The head of each earlier form of a conversation that is kept beside it.
     Originals,
-    /// Ids, links and digests of nodes.
+    /// Ids, links and digests of nodes, and where their content lies.
     Tree,
     /// State entries and messages of nodes.
     Exchanges,
@@ -45,10 +45,12 @@ pub(crate) enum Table {
     Counts,
     /// What was deleted.
     Tombstones,
+    /// Conversations in the orders that lists are paged in.
+    Listing,
 }
 
 impl Table {
-    pub(crate) const ALL: [Self; 8] = [
+    pub(crate) const ALL: [Self; 9] = [
         Self::Partitions,
         Self::Conversations,
         Self::Originals,
@@ -57,6 +59,7 @@ impl Table {
         Self::Shared,
         Self::Counts,
         Self::Tombstones,
+        Self::Listing,
     ];
 
     /// The tables of a store of format 1.
@@ -81,6 +84,7 @@ impl Table {
             Self::Shared => "shared",
             Self::Counts => "counts",
             Self::Tombstones => "tombstones",
+            Self::Listing => "listing",
         }
     }
 
@@ -89,6 +93,7 @@ impl Table {
             Self::Partitions => 16,
             Self::Conversations | Self::Originals | Self::Tombstones => 32,
             Self::Tree | Self::Exchanges | Self::Shared | Self::Counts => 36,
+            Self::Listing => 56,
         }
     }
 }

@@ -2,16 +2,15 @@
 //! here trusts what it decodes.
 #![deny(clippy::indexing_slicing)]
 
+mod block;
+pub(crate) mod bulky;
+pub(crate) mod diff;
+pub(crate) mod format_1;
 mod frame;
-pub(crate) mod patch;
 pub(crate) mod row;
 pub(crate) mod rows;
-mod run;
 mod shared;
-mod spans;
-mod template;
 
+pub(crate) use block::{Block, Piece, Stream};
 pub(crate) use frame::{Effort, Frame};
-pub(crate) use run::{NodeText, RunBody, Section};
 pub(crate) use shared::{Address, SharedValue};
-pub(crate) use template::{Found, Hole, Template};

@@ -27,7 +27,7 @@ pub(crate) fn unsealed(header: &impl Encode, payload: &[u8]) -> Result<Vec<u8>> 
     row.push(VERSION);
     bincode::encode_into_std_write(header, &mut row, CONFIG)
         .map_err(|error| Error::operation(format!("a row could not be encoded: {error}")))?;
-    limits::check("the size of one node's list of shared values in bytes", row.len(), HEADER_BYTES)?;
+    limits::check("the size of what describes one exchange in bytes", row.len(), HEADER_BYTES)?;
     row.extend_from_slice(payload);
     Ok(row)
 }

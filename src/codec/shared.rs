@@ -11,9 +11,9 @@ use crate::backend::Table;
 pub(crate) struct Address(pub(crate) [u8; 20]);
 
 impl Address {
-    pub(crate) fn of(text: &str) -> Self {
+    pub(crate) fn of(text: &[u8]) -> Self {
         let mut address = [0; 20];
-        blake3::Hasher::new().update(text.as_bytes()).finalize_xof().fill(&mut address);
+        blake3::Hasher::new().update(text).finalize_xof().fill(&mut address);
         Self(address)
     }
 }
@@ -27,12 +27,12 @@ pub(crate) struct SharedValue {
 }
 
 impl SharedValue {
-    pub(crate) fn encode(key: &[u8], text: &str) -> Result<Vec<u8>> {
+    pub(crate) fn encode(key: &[u8], text: &[u8]) -> Result<Vec<u8>> {
         // Whole groups with no padding always spell back the same.
-        let whole_groups = text.len().is_multiple_of(4) && !text.starts_with(['"', '{']);
+        let whole_groups = text.len().is_multiple_of(4) && !matches!(text.first(), Some(b'"' | b'{'));
         let bytes = whole_groups.then(|| base64_simd::STANDARD_NO_PAD.decode_to_vec(text).ok()).flatten();
         let mut payload = Vec::new();
-        let frame = Frame::pack(bytes.as_deref().unwrap_or(text.as_bytes()), "", Effort::Tight, &mut payload);
+        let frame = Frame::pack(bytes.as_deref().unwrap_or(text), &[], Effort::Tight, &mut payload);
         row::encode(Table::Shared, key, &Self { base64: bytes.is_some(), frame }, &payload)
     }
 
@@ -42,12 +42,9 @@ impl SharedValue {
         Ok(if base64 { frame.plain_len() / 3 * 4 } else { frame.plain_len() })
     }
 
-    pub(crate) fn decode(key: &[u8], row: &[u8]) -> Result<String> {
+    pub(crate) fn decode(key: &[u8], row: &[u8]) -> Result<Vec<u8>> {
         let (Self { base64, frame }, payload) = row::decode(Table::Shared, key, row)?;
-        if base64 {
-            Ok(base64_simd::STANDARD_NO_PAD.encode_to_string(frame.unpack(payload, "")?))
-        } else {
-            frame.unpack_text(payload, "")
-        }
+        let bytes = frame.unpack(payload, &[])?;
+        Ok(if base64 { base64_simd::STANDARD_NO_PAD.encode_type(bytes) } else { bytes })
     }
 }

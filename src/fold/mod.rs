@@ -1,174 +1,109 @@
-//! The turns, system prompt and values in effect at a node. `at` is none above the root.
+//! The state in effect at a node.
+//!
+//! Under one key, a list is the last snapshot on the path from the root, followed by the deltas below it.
+//! Any other value is the last entry on the path. `at` is none above the root.
 
-pub(crate) mod capture;
-mod context;
+use crate::model::{Ix, Label, Nodes, StateKey, Wanted};
+use crate::{Error, Json, Mode, Result, StateEntry};
 
-pub(crate) use context::Context;
-
-use crate::model::{Ix, Kind, Marks, Nodes};
-use crate::{Error, Exchange, Json, Mode, NodeContent, Result, StateEntry, Text};
-
-pub(crate) const TURNS: &str = StateEntry::TURNS;
-pub(crate) const PROMPT: &str = StateEntry::SYSTEM_PROMPT;
-pub(crate) const VALUES: &str = StateEntry::VALUES;
-
-/// What the model and the app had at one node.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct State {
-    /// The list of turns. It is empty if they are unavailable.
-    pub turns: Json,
-    /// The kind that the turns share, if any node has turns and they are available.
-    pub kind: Option<Text>,
-    /// False if the turns mix kinds or have a version other than 1. Show such a branch read-only.
-    pub available: bool,
-    /// None means that none was recorded, and `""` that there was none.
-    pub system_prompt: Option<Text>,
-    /// An object.
-    pub values: Json,
+/// The entries that a fold reads, found without reading any.
+pub(crate) struct Fold<'a> {
+    /// The nodes that have them, from the top down.
+    pub(crate) nodes: Vec<Ix>,
+    /// The label of the lowest. None if the path has no entry under the key.
+    pub(crate) label: Option<&'a Label>,
+    /// Whether they are all of one kind and version, without which their join means nothing.
+    pub(crate) is_uniform: bool,
 }
 
-/// Which entries a fold of turns reads, found from the skeleton alone.
-pub(crate) struct Plan {
-    /// Nodes with an entry, from the top down.
-    nodes: Vec<Ix>,
-    /// The kind of the entries since the last snapshot: unreadable if they differ, none if there are none.
-    pub(crate) kind: Option<Kind>,
-    /// The lowest node on the path with malformed state.
-    malformed: Option<Ix>,
-}
-
-impl Plan {
-    /// A plan that goes no higher than it must, and takes malformed state as it comes.
-    pub(crate) fn new<C: NodeContent>(nodes: &impl Nodes<C>, at: Option<Ix>) -> Self {
-        let mut plan = Self { nodes: Vec::new(), kind: None, malformed: None };
-        let mut past_snapshot = false;
+impl<'a> Fold<'a> {
+    pub(crate) fn new(nodes: &'a (impl Nodes + ?Sized), at: Option<Ix>, key: StateKey) -> Self {
+        let mut fold = Self { nodes: Vec::new(), label: None, is_uniform: true };
         for ix in nodes.tree().ancestry(at) {
-            let marks = nodes.summary(ix).marks;
-            plan.malformed = plan.malformed.or(marks.malformed.then_some(ix));
-            let Some(mode) = marks.turns else { continue };
-            plan.nodes.push(ix);
-            if !past_snapshot {
-                let agrees = plan.kind.is_none_or(|kind| kind == marks.kind);
-                plan.kind = Some(if agrees { marks.kind } else { Kind::UNREADABLE });
+            let Some(entry) = nodes.summary(ix).entry(key) else { continue };
+            let lowest = *fold.label.get_or_insert(&entry.label);
+            fold.is_uniform &= lowest.joins(&entry.label);
+            // Bytes and JSON have no join at all, nor has a list with a single value.
+            if (lowest.shape.is_list(), lowest.shape.is_json_list())
+                != (entry.label.shape.is_list(), entry.label.shape.is_json_list())
+            {
+                break;
             }
-            past_snapshot |= mode == Mode::Snapshot;
-            if mode == Mode::Snapshot && nodes.stands_alone(ix) {
+            fold.nodes.push(ix);
+            if entry.label.stands_alone() {
                 break;
             }
         }
-        plan.nodes.reverse();
-        plan
+        fold.nodes.reverse();
+        fold
     }
 
-    /// A plan for a path with no malformed state anywhere, even above its last snapshot.
-    pub(crate) fn checked<C: NodeContent>(nodes: &impl Nodes<C>, at: Option<Ix>) -> Result<Self> {
-        let plan = Self::new(nodes, at);
-        let above =
-            || nodes.tree().ancestry(*plan.nodes.first()?).find(|&ix| nodes.summary(ix).marks.malformed);
-        let Some(ix) = plan.malformed.or_else(above) else { return Ok(plan) };
-        let reason = nodes.content(ix)?.as_exchange().and_then(Exchange::fault).unwrap_or_default();
-        Err(Error::MalformedState { node: nodes.tree().id(ix).to_string(), reason })
+    /// The payloads, joined.
+    pub(crate) fn payload(&self, nodes: &(impl Nodes + ?Sized)) -> Result<Vec<u8>> {
+        let mut payload = Vec::new();
+        if let Some(label) = self.label {
+            nodes.read_payloads(&self.nodes, label.key, &mut payload)?;
+        }
+        Ok(payload)
     }
 
-    pub(crate) fn available(&self) -> bool {
-        self.kind != Some(Kind::UNREADABLE)
+    /// A snapshot that stands for all the entries, if there are any.
+    pub(crate) fn snapshot(&self, nodes: &(impl Nodes + ?Sized)) -> Result<Option<StateEntry>> {
+        let entry = self.label.map(|label| read_entry(nodes, &self.nodes, label)).transpose()?;
+        Ok(entry.map(|entry| StateEntry { mode: Mode::Snapshot, ..entry }))
     }
 
-    pub(crate) fn nodes(&self) -> &[Ix] {
-        &self.nodes
-    }
-
-    pub(crate) fn run<C: NodeContent>(&self, nodes: &impl Nodes<C>) -> Result<Json> {
-        let mut context = Context::default();
-        nodes.apply_turns(&self.nodes, &mut context)?;
-        Ok(context.finish())
-    }
-
-    /// The name of the kind of the lowest entry.
-    pub(crate) fn kind_name<C: NodeContent>(&self, nodes: &impl Nodes<C>) -> Result<Option<Text>> {
-        self.nodes.last().map_or(Ok(None), |&ix| kind_at(nodes, ix))
+    /// Fails if the entries cannot be joined.
+    pub(crate) fn checked(self, nodes: &(impl Nodes + ?Sized)) -> Result<Self> {
+        match (self.is_uniform, self.label, self.nodes.last()) {
+            (false, Some(label), Some(&lowest)) => Err(Error::MalformedState {
+                node: nodes.tree().id(lowest).to_string(),
+                reason: format!("{:?} extends entries of another kind or version", label.name),
+            }),
+            _ => Ok(self),
+        }
     }
 }
 
-/// The kind of a node's own turns entry.
-fn kind_at<C: NodeContent>(nodes: &impl Nodes<C>, ix: Ix) -> Result<Option<Text>> {
-    if let Some(name) = nodes.summary(ix).marks.kind.name() {
-        return Ok(Some(name));
+/// One entry with this label, and the data of all these nodes' entries under its key.
+pub(crate) fn read_entry(nodes: &(impl Nodes + ?Sized), from: &[Ix], label: &Label) -> Result<StateEntry> {
+    // A list of JSON is read straight into its brackets.
+    let mut payload = if label.shape.is_json_list() { vec![b'['] } else { Vec::new() };
+    nodes.read_payloads(from, label.key, &mut payload)?;
+    match label.shape.is_json_list() {
+        true => Ok(StateEntry::with_label(label, Json::from_items(payload)?)),
+        false => StateEntry::from_payload(label, payload),
     }
-    Ok(nodes.content(ix)?.as_exchange().and_then(|node| Some(node.entry(TURNS)?.kind.clone())))
 }
 
-/// The kind that shinychat gives to these turns: `chatlas` if there are any and all have `contents`.
-pub(crate) fn infer_kind(turns: impl IntoIterator<Item = Json>) -> Text {
-    let mut turns = turns.into_iter().peekable();
-    let chatlas =
-        turns.peek().is_some() && turns.all(|turn| turn.get("contents").is_some_and(|list| list.is_array()));
-    if chatlas { "chatlas" } else { "turns" }.into()
-}
-
-fn unavailable<C: NodeContent>(nodes: &impl Nodes<C>, at: Option<Ix>) -> Error {
-    Error::TurnsUnavailable { node: at.map(|ix| nodes.tree().id(ix).to_string()).unwrap_or_default() }
-}
-
-pub(crate) fn check_available<C: NodeContent>(nodes: &impl Nodes<C>, at: Option<Ix>) -> Result<Plan> {
-    Some(Plan::checked(nodes, at)?).filter(Plan::available).ok_or_else(|| unavailable(nodes, at))
-}
-
-pub(crate) fn turns<C: NodeContent>(nodes: &impl Nodes<C>, at: Option<Ix>) -> Result<Json> {
-    check_available(nodes, at)?.run(nodes)
-}
-
-/// The lowest node on the path whose marks pass the test.
-fn nearest<C: NodeContent>(nodes: &impl Nodes<C>, at: Option<Ix>, has: impl Fn(Marks) -> bool) -> Option<Ix> {
-    nodes.tree().ancestry(at).find(|&ix| has(nodes.summary(ix).marks))
-}
-
-/// The data of the entry in effect under `PROMPT` or `VALUES`.
-pub(crate) fn latest<C: NodeContent>(
-    nodes: &impl Nodes<C>,
+/// The lowest node on the path that has an entry under `key` whose label passes the test.
+pub(crate) fn nearest(
+    nodes: &impl Nodes,
     at: Option<Ix>,
-    key: &str,
-) -> Result<Option<Json>> {
-    let Some(ix) = nearest(nodes, at, |marks| if key == PROMPT { marks.prompt } else { marks.values }) else {
-        return Ok(None);
-    };
-    Ok(nodes.content(ix)?.as_exchange().and_then(|node| Some(node.entry(key)?.data.detached())))
+    key: StateKey,
+    counts: impl Fn(&Label) -> bool,
+) -> Option<Ix> {
+    nodes
+        .tree()
+        .ancestry(at)
+        .find(|&ix| nodes.summary(ix).entry(key).is_some_and(|entry| counts(&entry.label)))
 }
 
-pub(crate) fn system_prompt<C: NodeContent>(nodes: &impl Nodes<C>, at: Option<Ix>) -> Result<Option<Text>> {
-    Ok(latest(nodes, at, PROMPT)?.and_then(|prompt| prompt.as_text()))
-}
-
-pub(crate) fn values<C: NodeContent>(nodes: &impl Nodes<C>, at: Option<Ix>) -> Result<Json> {
-    Ok(latest(nodes, at, VALUES)?.unwrap_or_else(Json::empty_object))
-}
-
-pub(crate) fn state(nodes: &impl Nodes<Exchange>, at: Option<Ix>) -> Result<State> {
-    let plan = Plan::checked(nodes, at)?;
-    let available = plan.available();
-    Ok(State {
-        turns: if available { plan.run(nodes)? } else { Json::empty_array() },
-        kind: if available { plan.kind_name(nodes)? } else { None },
-        available,
-        system_prompt: system_prompt(nodes, at)?,
-        values: values(nodes, at)?,
-    })
-}
-
-/// The turns of `list` after those of `prefix`, if it starts with them.
-pub(crate) fn strip_prefix(list: &Json, prefix: &Json) -> Option<Json> {
-    let rest = match list.inside().strip_prefix(prefix.inside()) {
-        Some(rest) if prefix.inside().is_empty() || rest.is_empty() => Some(rest),
-        Some(rest) => rest.strip_prefix(','),
-        None => None,
-    };
-    if let Some(rest) = rest {
-        return Some(Json::trusted(["[", rest, "]"].concat()));
+/// The nodes below `ix` whose fold under `key` would change with its own, and that are the first on their
+/// path to do so. Those that `follows` picks are meant to change, so the search goes on below them.
+pub(crate) fn dependants(
+    nodes: &impl Nodes,
+    ix: Ix,
+    key: StateKey,
+    follows: impl Fn(Ix) -> bool,
+) -> Result<Vec<Ix>> {
+    let (mut found, mut pending) = (Vec::new(), nodes.tree().children(ix).to_vec());
+    while let Some(child) = pending.pop() {
+        match nodes.summary(child).entry(key) {
+            Some(own) if own.label.stands_alone() => {}
+            _ if follows(child) => pending.extend_from_slice(nodes.tree().children(child)),
+            _ => found.push(child),
+        }
     }
-    let mut turns = list.elements();
-    prefix
-        .elements()
-        .all(|old| turns.next().is_some_and(|new| new.equivalent(&old)))
-        .then(|| Json::array(turns))
+    nodes.prefetch(&found, Wanted::Entry(key)).map(|()| found)
 }

@@ -103,6 +103,21 @@ impl Json {
         Self { start: 0, end: text.len(), text: Arc::new(text) }
     }
 
+    /// Wraps bytes that this crate wrote in compact form, and has read back.
+    pub(crate) fn from_stored(bytes: Vec<u8>) -> Result<Self> {
+        simdutf8::basic::from_utf8(&bytes).map_err(|_| Error::corrupt("stored text is not UTF-8"))?;
+        // SAFETY: the line above has checked them, several times as fast as `String::from_utf8` would.
+        #[allow(unsafe_code)]
+        Ok(Self::trusted(unsafe { String::from_utf8_unchecked(bytes) }))
+    }
+
+    /// The array of stored items, given as `[` and then each item followed by a comma.
+    pub(crate) fn from_items(mut bytes: Vec<u8>) -> Result<Self> {
+        bytes.pop_if(|last| *last == b',');
+        bytes.push(b']');
+        Self::from_stored(bytes)
+    }
+
     pub(crate) fn build(write: impl FnOnce(&mut String)) -> Self {
         let mut text = String::new();
         write(&mut text);

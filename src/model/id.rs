@@ -18,7 +18,7 @@ impl NodeId {
         &self.0
     }
 
-    /// `n_` and a number: the form of the root, of v1 nodes and of nodes with no input.
+    /// `n_` and a number: the form of the root, and of nodes with no input.
     pub(crate) fn numbered(seq: i64) -> Self {
         Self(format_compact!("n_{seq:04}"))
     }
@@ -36,7 +36,7 @@ impl NodeId {
     }
 }
 
-/// A new conversation id in shinychat's form: `c_`, the time in milliseconds and 40 random bits, in hex.
+/// A new conversation id: `c_`, the time in milliseconds and 40 random bits, in hex.
 pub fn new_conversation_id() -> String {
     format!("c_{:013x}{:010x}", jiff::Timestamp::now().as_millisecond(), random() >> 24)
 }

@@ -1,43 +1,34 @@
-//! Conversation records of both schemas, their trees, and what can be asked of and done to them.
-//! Nothing here does I/O.
+//! What a conversation is: a tree of exchanges, each with messages and state entries. Nothing here does I/O.
 
 mod content;
-pub(crate) mod edit;
+mod entry;
 mod exchange;
-mod header;
 pub(crate) mod html;
 mod id;
+mod info;
 mod message;
 mod names;
-mod node;
 mod nodes;
 pub(crate) mod part;
 mod partition;
-pub(crate) mod query;
-mod record;
-mod record_v2;
-mod side;
+mod summary;
 mod timestamp;
 mod tree;
 
-pub(crate) use content::{Body, Kind, Marks, Shown, Summary};
-pub use content::{Content, NodeContent};
-pub use edit::NewExchange;
-pub use exchange::{Exchange, StateEntry};
-pub use header::Header;
+pub(crate) use content::AsExchange;
+pub use content::Content;
+pub use entry::StateEntry;
+pub(crate) use entry::{Label, Shape, StateKey, byte_items};
+pub use exchange::Exchange;
+pub(crate) use exchange::Progress;
 pub(crate) use id::random;
 pub use id::{NodeId, new_conversation_id};
+pub(crate) use info::Info;
 pub use message::Message;
-pub use names::{Checkpoint, Mode, Schema, Status, TitleSource};
-pub use node::{Node, NodeRef};
-pub(crate) use nodes::{Edit, Nodes};
-pub use partition::{ListEntry, Partition};
-pub use record::{AnyRecord, Parts, Record, RecordV1};
-pub use side::Side;
+pub(crate) use names::words;
+pub use names::{Checkpoint, Mode, Status};
+pub(crate) use nodes::{Editable, Nodes, Wanted};
+pub use partition::Partition;
+pub(crate) use summary::{EntrySummary, Fingerprint, Part, Shown, Summary, hash_all};
 pub use timestamp::Timestamp;
 pub(crate) use tree::{Ix, Link, Tree};
-
-/// The value of a field that has no default.
-fn required<T>(value: Option<T>, field: &str) -> crate::Result<T> {
-    value.ok_or_else(|| crate::Error::record(field, "is missing"))
-}

@@ -1,50 +1,87 @@
-//! The seam that lets one fold, capture, merge and set of mutations serve a record in memory and a
-//! conversation whose content is still in its rows.
+//! The seam that lets one fold, one merge and one set of verbs serve both a conversation in memory and one
+//! whose content is still in its rows.
 
-use super::{Ix, Summary, Tree};
-use crate::fold::Context;
-use crate::{Content, Header, Mode, NodeContent, Result};
+use std::borrow::Cow;
 
-pub(crate) trait Nodes<C: NodeContent> {
-    fn header(&self) -> &Header;
+use super::{Ix, Progress, StateKey, Summary, Tree};
+use crate::{Exchange, Json, Message, Result, StateEntry, Text, Timestamp};
 
+/// Which parts of some nodes are about to be read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Wanted {
+    Shown,
+    Entry(StateKey),
+    All,
+}
+
+/// A tree of exchanges, each read a part at a time.
+pub(crate) trait Nodes {
     fn tree(&self) -> &Tree;
 
-    fn summary(&self, ix: Ix) -> Summary;
+    fn summary(&self, ix: Ix) -> &Summary;
 
-    fn content(&self, ix: Ix) -> Result<Content<C>>;
-
-    /// Says that the content of these nodes is about to be asked for, so that it is fetched together.
-    fn prefetch(&self, _nodes: &[Ix]) -> Result<()> {
+    /// Says what is about to be read, so that it is fetched together.
+    fn prefetch(&self, _nodes: &[Ix], _wanted: Wanted) -> Result<()> {
         Ok(())
     }
 
-    /// Whether `apply_turns` can start at this node.
-    fn stands_alone(&self, ix: Ix) -> bool {
-        self.summary(ix).marks.turns == Some(Mode::Snapshot)
+    /// The input, if there is one, and then the messages.
+    fn shown(&self, ix: Ix) -> Result<Vec<Message>>;
+
+    fn details(&self, ix: Ix) -> Result<Option<Json>>;
+
+    /// Appends the payloads of these nodes' entries under `key`.
+    fn read_payloads(&self, nodes: &[Ix], key: StateKey, out: &mut Vec<u8>) -> Result<()>;
+
+    /// The node's own entry under `key`.
+    fn entry(&self, ix: Ix, key: StateKey) -> Result<Option<StateEntry>> {
+        let Some(own) = self.summary(ix).entry(key) else { return Ok(None) };
+        crate::fold::read_entry(self, &[ix], &own.label).map(Some)
     }
 
-    /// Applies the turns entries of these nodes, which all have one, in order.
-    fn apply_turns(&self, nodes: &[Ix], context: &mut Context) -> Result<()> {
-        for &ix in nodes {
-            context.apply_content(&self.content(ix)?);
+    /// The exchange without its messages and state.
+    fn outcome(&self, ix: Ix) -> Result<Exchange> {
+        let Summary { created, progress, .. } = *self.summary(ix);
+        let mut exchange = Exchange::new(Timestamp::from_stored_micros(created)?, progress.status, None);
+        exchange.set_progress(progress);
+        self.details(ix)?.map_or(Ok(()), |details| exchange.set_details(&details)).map(|()| exchange)
+    }
+
+    /// The exchange without its state.
+    fn outline(&self, ix: Ix) -> Result<Exchange> {
+        let mut messages = self.shown(ix)?;
+        let input = (self.summary(ix).has_input && !messages.is_empty()).then(|| messages.remove(0));
+        Ok(Exchange { input, messages, ..self.outcome(ix)? })
+    }
+
+    /// The whole exchange.
+    fn exchange(&self, ix: Ix) -> Result<Cow<'_, Exchange>> {
+        let (mut exchange, entries) = (self.outline(ix)?, &self.summary(ix).entries);
+        exchange.state.reserve_exact(entries.len());
+        for own in entries {
+            exchange
+                .state
+                .extend(self.entry(ix, own.label.key)?.map(|entry| (own.label.name.clone(), entry)));
         }
-        Ok(())
+        Ok(Cow::Owned(exchange))
     }
 }
 
-pub(crate) trait Edit<C: NodeContent>: Nodes<C> {
-    fn header_mut(&mut self) -> &mut Header;
-
+/// The edits that every verb is made of. None touches a node's other parts, or any other node.
+pub(crate) trait Editable: Nodes {
     fn tree_mut(&mut self) -> &mut Tree;
 
     /// Sets the content of a node, or of the first node of the tree that has none yet.
-    fn set_content(&mut self, ix: Ix, content: Content<C>);
+    fn set_exchange(&mut self, ix: Ix, exchange: &Exchange) -> Result<()>;
 
-    fn change<T>(&mut self, ix: Ix, change: impl FnOnce(&mut C) -> Result<T>) -> Result<T> {
-        let mut content = self.content(ix)?;
-        let result = change(&mut content)?;
-        self.set_content(ix, content);
-        Ok(result)
-    }
+    fn set_progress(&mut self, ix: Ix, progress: Progress) -> Result<()>;
+
+    fn set_error(&mut self, ix: Ix, error: Option<Json>) -> Result<()>;
+
+    fn push_message(&mut self, ix: Ix, message: &Message) -> Result<()>;
+
+    /// Replaces the messages after the input.
+    fn set_messages(&mut self, ix: Ix, messages: &[Message]) -> Result<()>;
+
+    fn set_entry(&mut self, ix: Ix, key: &Text, entry: Option<&StateEntry>) -> Result<()>;
 }

@@ -1,11 +1,11 @@
-//! Whose conversations these are, and how they are listed.
+//! Whose conversations these are.
 
-use crate::{Schema, Text, Timestamp, TitleSource};
+use crate::Text;
 
 /// A chat and its owner: any two strings. Nothing in one partition is visible from another.
 ///
-/// shinychat's directory names are one-way hashes, so history can be imported before its owner's name is
-/// known. Such a partition goes by its directory names until someone asks for it by its true ones.
+/// A history directory's names are one-way hashes, so history can be imported before its owner's name
+/// is known. Such a partition goes by its directory names until someone asks for it by its true ones.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Partition {
     chat_id: Text,
@@ -44,27 +44,4 @@ impl<A: Into<Text>, B: Into<Text>> From<(A, B)> for Partition {
     fn from((chat_id, scope): (A, B)) -> Self {
         Self::new(chat_id, scope)
     }
-}
-
-/// What a list says of one conversation.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ListEntry {
-    /// The conversation's id.
-    pub id: String,
-    /// Its title.
-    pub title: Text,
-    /// Who chose the title.
-    pub title_source: Option<TitleSource>,
-    /// When it began.
-    pub created_at: Timestamp,
-    /// When its tree last changed.
-    pub updated_at: Timestamp,
-    /// What it takes in the store, shared values included, and never more than its JSON would. For one
-    /// that is still in a legacy directory, the size of its files.
-    pub size_bytes: u64,
-    /// The schema that it is stored in.
-    pub schema: Schema,
-    /// Its nodes on all branches.
-    pub nodes: usize,
 }

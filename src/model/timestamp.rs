@@ -18,10 +18,19 @@ pub struct Timestamp {
 }
 
 impl Timestamp {
-    /// The present, in whole seconds as shinychat writes it.
+    /// The present.
     pub fn now() -> Self {
         let now = jiff::Timestamp::now();
-        Self::utc(jiff::Timestamp::from_second(now.as_second()).unwrap_or(now))
+        Self::utc(jiff::Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now))
+    }
+
+    pub(crate) fn now_micros() -> i64 {
+        jiff::Timestamp::now().as_microsecond()
+    }
+
+    /// Stands where there is no time.
+    pub(crate) fn epoch() -> Self {
+        Self::from_row("1970-01-01T00:00:00Z", 0)
     }
 
     /// The instant this many microseconds after the Unix epoch.
@@ -55,7 +64,33 @@ impl Timestamp {
     }
 
     fn utc(instant: jiff::Timestamp) -> Self {
-        Self { text: instant.to_compact_string(), micros: instant.as_microsecond() }
+        let text = match instant.subsec_nanosecond() {
+            0 => instant.to_compact_string(),
+            _ => compact_str::format_compact!("{instant:.6}"),
+        };
+        Self { text, micros: instant.as_microsecond() }
+    }
+
+    pub(crate) fn from_stored_micros(micros: i64) -> Result<Self> {
+        if micros == 0 {
+            return Ok(Self::epoch());
+        }
+        Self::from_micros(micros).map_err(|_| Error::corrupt("a time is out of range"))
+    }
+
+    /// The text, unless `from_micros` would spell it the same.
+    pub(crate) fn unusual_spelling(&self) -> Option<&str> {
+        let text = self.text.as_bytes();
+        let is_digit = |at: usize| text[at].is_ascii_digit();
+        let fraction = match text.len() {
+            20 => true,
+            27 => text[19] == b'.' && (20..26).all(is_digit) && self.micros % 1_000_000 != 0,
+            _ => false,
+        };
+        // The text has been parsed, so its punctuation settles it, but for a leap second.
+        let marks =
+            || [4, 7, 10, 13, 16, text.len() - 1].map(|at| text[at]) == *b"--T::Z" && text[17] != b'6';
+        (!(fraction && marks())).then_some(&self.text)
     }
 
     /// Rebuilds a timestamp from the two parts that a row keeps, without parsing.

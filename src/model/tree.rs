@@ -7,9 +7,9 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use smallvec::SmallVec;
 
-use crate::{Error, Node, NodeId, Result};
+use crate::{Error, NodeId, Result};
 
-/// A node's position in its record's `nodes`. Methods panic on one that is not from this tree.
+/// A node's position in its conversation, in order of creation. Methods panic on one that is not from this tree.
 pub(crate) type Ix = u32;
 
 /// What a node knows of its own place. A parent's `children` and `selected_child` follow from these, so
@@ -63,57 +63,6 @@ impl Index {
 }
 
 impl Tree {
-    /// Checks that the nodes' links agree, and names the node where they do not.
-    pub(crate) fn from_nodes<C>(nodes: &[&Node<C>], leaf: Option<&str>) -> Result<Self> {
-        let id_at = |ix: Ix| nodes[ix as usize].id.as_str();
-        let mut index = Index::with_capacity(nodes.len());
-        for (ix, node) in (0..).zip(nodes) {
-            if index.find(&node.id, id_at).is_some() {
-                return Err(Error::tree(&node.id, "appears twice"));
-            }
-            index.insert(ix, id_at);
-        }
-        // In a chain, a node's parent and child are its neighbours.
-        let find = |id: &NodeId, guess: usize| match nodes.get(guess) {
-            Some(node) if node.id == *id => Some(guess as Ix),
-            _ => index.find(id, id_at),
-        };
-        const UNLISTED: u32 = u32::MAX;
-        let mut links = Vec::with_capacity(nodes.len());
-        for (at, node) in nodes.iter().enumerate() {
-            let missing =
-                |parent| Error::tree(&node.id, format!("has the parent {parent:?}, which does not exist"));
-            let parent =
-                node.parent.as_ref().map(|id| find(id, at.wrapping_sub(1)).ok_or_else(|| missing(id)));
-            let rank = if parent.is_some() { UNLISTED } else { 0 };
-            links.push(Link { id: node.id.clone(), parent: parent.transpose()?, rank, selected: false });
-        }
-        for (at, node) in nodes.iter().enumerate() {
-            for (rank, child) in (0..).zip(&node.children) {
-                let fault = match find(child, at + 1).map(|ix| &mut links[ix as usize]) {
-                    None => "which does not exist",
-                    Some(link) if link.parent != Some(at as Ix) => "which has another parent",
-                    Some(link) if link.rank != UNLISTED => "twice",
-                    Some(link) => {
-                        (link.rank, link.selected) = (rank, node.selected_child.as_ref() == Some(child));
-                        continue;
-                    }
-                };
-                return Err(Error::tree(&node.id, format!("lists the child {child:?}, {fault}")));
-            }
-            if let Some(selected) = node.selected_child.as_ref().filter(|id| !node.children.contains(id)) {
-                return Err(Error::tree(&node.id, format!("selects {selected:?}, which is not its child")));
-            }
-        }
-        if let Some(link) = links.iter().find(|link| link.rank == UNLISTED) {
-            return Err(Error::tree(&link.id, "is not among its parent's children"));
-        }
-        let leaf = leaf.map(|id| {
-            index.find(id, id_at).ok_or_else(|| Error::tree(id, "is the leaf, but does not exist"))
-        });
-        Ok(Self { index: index.into(), ..Self::from_links(links, leaf.transpose()?)? })
-    }
-
     pub(crate) fn from_links(links: Vec<Link>, leaf: Option<Ix>) -> Result<Self> {
         let (mut below, mut roots) = (vec![Below::default(); links.len()], Vec::new());
         let (mut parents_first, mut in_rank_order) = (true, true);
@@ -271,6 +220,86 @@ impl Tree {
         children.push(ix);
     }
 
+    /// Moves a node, with all below it, to be the last child of `parent`, which must not be among those.
+    pub(crate) fn reparent(&mut self, ix: Ix, parent: Option<Ix>) {
+        match self.parent(ix) {
+            Some(old) => {
+                if self.selected(old) == Some(ix) {
+                    self.select(old, None);
+                }
+                let others: Vec<Ix> =
+                    self.children(old).iter().copied().filter(|&child| child != ix).collect();
+                self.reorder(old, &others);
+            }
+            None => self.roots.retain(|&root| root != ix),
+        }
+        (self.links[ix as usize].parent, self.links[ix as usize].rank) = (None, 0);
+        self.attach(ix, parent);
+        self.roots.sort_unstable();
+        self.touched.push(ix);
+    }
+
+    /// The tree of the nodes that are kept, in their order. A node whose parent goes takes the parent's place.
+    pub(crate) fn keeping(&self, kept: &[bool]) -> Result<Self> {
+        let mut links: Vec<Link> = Vec::new();
+        // Where each node ends up, or for one that goes, where its nearest kept ancestor does.
+        let mut moved: Vec<Option<Ix>> = vec![None; self.len()];
+        for ix in self.all().filter(|&ix| kept[ix as usize]) {
+            moved[ix as usize] = Some(links.len() as Ix);
+            links.push(self.link(ix).clone());
+        }
+        let (mut selected, mut children) = (vec![true; self.len()], vec![0; links.len()]);
+        for ix in self.depth_first() {
+            let above = self.parent(ix).and_then(|parent| moved[parent as usize]);
+            let through =
+                self.parent(ix).is_none_or(|parent| kept[parent as usize] || selected[parent as usize]);
+            selected[ix as usize] = through && self.link(ix).selected;
+            let Some(own) = moved[ix as usize] else {
+                moved[ix as usize] = above;
+                continue;
+            };
+            let rank = above.map_or(0, |above| {
+                children[above as usize] += 1;
+                children[above as usize] - 1
+            });
+            let link = &mut links[own as usize];
+            (link.parent, link.rank, link.selected) = (above, rank, above.is_some() && selected[ix as usize]);
+        }
+        Self::from_links(links, self.leaf.and_then(|leaf| moved[leaf as usize]))
+    }
+
+    /// Every node, each followed by all that is below it.
+    pub(crate) fn depth_first(&self) -> Vec<Ix> {
+        let mut order = Vec::with_capacity(self.len());
+        let mut pending: Vec<Ix> = self.roots.iter().rev().copied().collect();
+        while let Some(ix) = pending.pop() {
+            order.push(ix);
+            pending.extend(self.children(ix).iter().rev());
+        }
+        order
+    }
+
+    /// Takes in a link that another writer stored: a new last child, or a change of selection. Returns false
+    /// for any other change, after which the tree must be built afresh.
+    pub(crate) fn follow(&mut self, ix: Ix, link: Link) -> bool {
+        let fits = match (self.links.get(ix as usize), link.parent) {
+            (Some(old), _) => (&old.id, old.parent, old.rank) == (&link.id, link.parent, link.rank),
+            (None, None) => ix == self.all().end,
+            (None, Some(parent)) => {
+                ix == self.all().end && parent < ix && self.children(parent).len() == link.rank as usize
+            }
+        };
+        if fits && ix == self.all().end {
+            self.push(link.id, link.parent);
+        }
+        if let Some(parent) =
+            link.parent.filter(|&parent| fits && (link.selected || self.selected(parent) == Some(ix)))
+        {
+            self.select(parent, link.selected.then_some(ix));
+        }
+        fits
+    }
+
     /// Puts a node's children in another order.
     pub(crate) fn reorder(&mut self, parent: Ix, children: &[Ix]) {
         for (rank, &child) in (0..).zip(children) {
@@ -303,10 +332,6 @@ impl Tree {
             self.select(ix, child);
             (at, child) = (self.parent(ix), at);
         }
-    }
-
-    pub(crate) fn is_touched(&self) -> bool {
-        !self.touched.is_empty()
     }
 
     pub(crate) fn take_touched(&mut self) -> Vec<Ix> {

@@ -6,8 +6,11 @@ use foldhash::HashMap;
 
 use super::marks::{self, Mark, Seals};
 use super::wire::{self, Dependency, Entry, Report};
-use crate::model::{Edit, Ix, Nodes, Shown, edit};
-use crate::{Exchange, Json, Message, NewExchange, Node, Record, Result, Status, Text, limits, upgrade};
+use crate::chat::edit;
+use crate::model::{Editable, Ix, Nodes, Shown, Wanted};
+use crate::shinychat::upgrade;
+use crate::tables::Draft;
+use crate::{Exchange, Json, Message, NewExchange, Result, Status, Text, TitleSource, limits};
 
 /// The title of a conversation in which the user has said nothing yet.
 const UNTITLED: &str = "New chat";
@@ -25,10 +28,14 @@ pub(crate) struct Placed {
     /// The stored node that goes furthest through `messages`, and how far. None if even the root differs.
     reached: Option<Ix>,
     matched: usize,
+    /// The node from whose siblings the messages are followed.
+    start: Option<Ix>,
+    /// Some messages were left out as deleted, so the others can have no marks.
+    has_gap: bool,
 }
 
 impl Placed {
-    pub(crate) fn new(nodes: &impl Nodes<Exchange>, report: &Report) -> Result<Self> {
+    pub(crate) fn new(nodes: &impl Nodes, report: &Report) -> Result<Self> {
         let (tree, mut seals) = (nodes.tree(), Seals::default());
         let known = report
             .add
@@ -42,7 +49,7 @@ impl Placed {
         named.retain(|ix| tree.all().contains(ix));
         named.sort_unstable();
         named.dedup();
-        nodes.prefetch(&named)?;
+        nodes.prefetch(&named, Wanted::Shown)?;
 
         let mut messages = report.after.map(|mark| seals.open(nodes, mark)).transpose()?.unwrap_or_default();
         let standing = messages.len();
@@ -50,16 +57,34 @@ impl Placed {
 
         let start = report.after.map(|mark| mark.node).or(tree.roots().first().copied());
         let (top, above) = start.map_or((None, 0), |start| (tree.parent(start), seals.above(nodes, start)));
-        let mut placed = Self { messages, standing, top, above, reached: top, matched: 0 };
-        if let Some(start) = start {
-            placed.follow(nodes, start);
-        }
+        let mut placed =
+            Self { messages, standing, top, above, reached: top, matched: 0, start, has_gap: false };
+        placed.follow(nodes);
         Ok(placed)
     }
 
+    /// The messages that no stored branch has.
+    pub(crate) fn unmatched(&self) -> &[Message] {
+        &self.messages[self.matched..]
+    }
+
+    /// Whether nothing that is stored comes before those.
+    pub(crate) fn is_at_start(&self) -> bool {
+        self.matched == 0 && self.top.is_none()
+    }
+
+    /// Leaves out the first `count` of them.
+    pub(crate) fn drop_unmatched(&mut self, nodes: &impl Nodes, count: usize) {
+        if count > 0 {
+            self.messages.drain(self.matched..self.matched + count);
+            self.has_gap = true;
+            self.follow(nodes);
+        }
+    }
+
     /// Finds the stored branch that displays the most of the messages.
-    fn follow(&mut self, nodes: &impl Nodes<Exchange>, start: Ix) {
-        let tree = nodes.tree();
+    fn follow(&mut self, nodes: &impl Nodes) {
+        let (tree, Some(start)) = (nodes.tree(), self.start) else { return };
         let mut pending: Vec<(Ix, usize)> = tree.siblings(start).iter().map(|&ix| (ix, 0)).collect();
         let mut digests = HashMap::<(usize, u32), Option<Shown>>::default();
         let mut best = None;
@@ -80,13 +105,11 @@ impl Placed {
         }
     }
 
-    /// Whether the root displays something that the report does not, or there is no root.
-    pub(crate) fn needs_root(&self) -> bool {
-        self.reached.is_none()
-    }
-
     /// The marks of the added messages that are stored.
-    pub(crate) fn marks(&self, nodes: &impl Nodes<Exchange>) -> Vec<Mark> {
+    pub(crate) fn marks(&self, nodes: &impl Nodes) -> Vec<Mark> {
+        if self.has_gap {
+            return Vec::new();
+        }
         let mut path: Vec<Ix> =
             nodes.tree().ancestry(self.reached).take_while(|&ix| Some(ix) != self.top).collect();
         path.reverse();
@@ -101,7 +124,7 @@ struct Expansion<'a, N> {
     bytes: usize,
 }
 
-impl<N: Nodes<Exchange>> Expansion<'_, N> {
+impl<N: Nodes> Expansion<'_, N> {
     fn messages(&mut self, report: &Report) -> Result<Vec<Message>> {
         let mut held = HashMap::<Mark, Vec<Json>>::default();
         let mut table = Vec::with_capacity(report.dependencies.len());
@@ -142,8 +165,8 @@ impl<N: Nodes<Exchange>> Expansion<'_, N> {
 }
 
 /// Stores the messages that no branch has yet, and makes their end active.
-pub(crate) fn apply(nodes: &mut impl Edit<Exchange>, placed: &mut Placed) -> Result<()> {
-    let Some(mut at) = placed.reached else { return Ok(()) };
+pub(crate) fn apply(nodes: &mut Draft<'_>, placed: &mut Placed) -> Result<()> {
+    let mut at = placed.reached.map_or_else(|| lift_root(nodes), Ok)?;
     let opens = |message: &Message| message.has_role("user");
     for group in placed.messages[placed.matched..].chunk_by(|_, next| !opens(next)) {
         let input = group.first().filter(|first| opens(first));
@@ -154,9 +177,9 @@ pub(crate) fn apply(nodes: &mut impl Edit<Exchange>, placed: &mut Placed) -> Res
             && placed.matched > 0
             && tree.parent(at).is_some()
             && tree.children(at).is_empty();
-        if is_open && matches!(nodes.content(at)?.status, Status::Pending | Status::Ok) {
-            messages.iter().try_for_each(|message| edit::add_message(nodes, at, message.clone(), false))?;
-            if nodes.content(at)?.status == Status::Ok {
+        if is_open && matches!(nodes.summary(at).progress.status, Status::Pending | Status::Ok) {
+            messages.iter().try_for_each(|message| edit::add_message(nodes, at, message, false))?;
+            if nodes.summary(at).progress.status == Status::Ok {
                 edit::settle(nodes, at)?;
             }
         } else {
@@ -171,8 +194,8 @@ pub(crate) fn apply(nodes: &mut impl Edit<Exchange>, placed: &mut Placed) -> Res
                 },
             )?;
         }
-        if nodes.header().title == UNTITLED && nodes.header().title_source.is_none() {
-            nodes.header_mut().title = title(input);
+        if nodes.info().title == UNTITLED && TitleSource::stored(nodes.info()).is_none() {
+            nodes.info_mut().title = title(input);
         }
     }
     if nodes.tree().leaf() != Some(at) {
@@ -193,20 +216,11 @@ pub(crate) fn title(input: Option<&Message>) -> Text {
     }
 }
 
-/// The record under a new root that displays nothing, so that a branch can do without the old one's messages.
-pub(crate) fn lift_root(record: &Record) -> Result<Record> {
-    let (id, mut parts) = (upgrade::root_id(record.tree()), record.to_parts());
-    let old = parts.nodes.iter_mut().find(|node| node.parent.is_none()).map(|root| {
-        root.parent = Some(id.clone());
-        root.id.clone()
-    });
-    let content = Exchange::new(record.header.created_at.clone(), Status::Ok, None).into();
-    parts.nodes.push(Node {
-        id,
-        parent: None,
-        children: old.iter().cloned().collect(),
-        selected_child: old,
-        content,
-    });
-    parts.to_record()
+/// Adds a new root that displays nothing, so that a branch can do without the old one's messages.
+fn lift_root(draft: &mut Draft<'_>) -> Result<Ix> {
+    let (id, old) = (upgrade::root_id(draft.tree()), draft.tree().roots().first().copied());
+    let root = draft.tree_mut().push(id, None);
+    old.into_iter().for_each(|old| draft.tree_mut().reparent(old, Some(root)));
+    draft.tree_mut().select(root, old);
+    draft.set_exchange(root, &Exchange::new(draft.info().created_at.clone(), Status::Ok, None)).map(|()| root)
 }

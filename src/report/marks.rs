@@ -5,7 +5,7 @@ use base64_simd::URL_SAFE_NO_PAD as BASE64;
 
 use super::wire::invalid;
 use crate::model::{Ix, Nodes, Shown};
-use crate::{Error, Exchange, Json, Message, Result};
+use crate::{Error, Json, Message, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Mark {
@@ -55,7 +55,7 @@ fn seal(above: u64, shown: Shown) -> u64 {
 pub(super) struct Seals(Vec<Option<u64>>);
 
 impl Seals {
-    pub(super) fn above(&mut self, nodes: &impl Nodes<Exchange>, ix: Ix) -> u64 {
+    pub(super) fn above(&mut self, nodes: &impl Nodes, ix: Ix) -> u64 {
         let tree = nodes.tree();
         self.0.resize(tree.len(), None);
         let unknown: Vec<Ix> =
@@ -67,12 +67,11 @@ impl Seals {
     }
 
     /// The messages of the mark's node that it covers, if they and all above them are as they were.
-    pub(super) fn open(&mut self, nodes: &impl Nodes<Exchange>, mark: Mark) -> Result<Vec<Message>> {
+    pub(super) fn open(&mut self, nodes: &impl Nodes, mark: Mark) -> Result<Vec<Message>> {
         if !nodes.tree().all().contains(&mark.node) {
             return Err(unknown());
         }
-        let messages: Vec<Message> =
-            nodes.content(mark.node)?.displayed().take(mark.count as usize).cloned().collect();
+        let messages: Vec<Message> = nodes.shown(mark.node)?.into_iter().take(mark.count as usize).collect();
         let shown = Shown::of(&messages);
         let holds = shown.count == mark.count && seal(self.above(nodes, mark.node), shown) == mark.seal;
         holds.then_some(messages).ok_or_else(unknown)
@@ -80,12 +79,7 @@ impl Seals {
 }
 
 /// The marks of `messages`, which are what these consecutive nodes display.
-pub(super) fn along(
-    nodes: &impl Nodes<Exchange>,
-    mut above: u64,
-    path: &[Ix],
-    messages: &[Message],
-) -> Vec<Mark> {
+pub(super) fn along(nodes: &impl Nodes, mut above: u64, path: &[Ix], messages: &[Message]) -> Vec<Mark> {
     let (mut marks, mut messages) = (Vec::new(), messages.iter());
     for &node in path {
         let mut shown = Shown::default();
@@ -99,8 +93,8 @@ pub(super) fn along(
 }
 
 /// The active branch's messages with their marks, from which a reporter resumes.
-pub(crate) fn restore(nodes: &impl Nodes<Exchange>) -> Result<String> {
-    let messages = crate::model::query::transcript(nodes)?;
+pub(crate) fn restore(nodes: &impl Nodes) -> Result<String> {
+    let messages = crate::chat::query::transcript(nodes)?;
     let marks = along(nodes, 0, &nodes.tree().path(nodes.tree().leaf()), &messages);
     Ok(Json::object([
         ("messages", Json::array(&messages)),

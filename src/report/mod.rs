@@ -6,7 +6,7 @@ mod marks;
 mod reporter;
 mod wire;
 
-pub(crate) use apply::{Placed, apply, lift_root, title};
+pub(crate) use apply::{Placed, apply, title};
 pub(crate) use marks::restore;
 pub use reporter::Reporter;
 pub(crate) use wire::{Report, acknowledgement};

@@ -1,41 +1,33 @@
-//! The public API. Reads go through `find`, and every write through a `Place`.
+//! The public API, grouped as users see it.
 
-mod batch;
-mod claim;
-mod delete;
-mod edit;
-mod find;
-mod inventory;
-mod list;
 mod parallel;
-mod place;
-mod prune;
 mod read;
-mod report;
-mod save;
-mod search;
-mod select;
-mod stats;
 mod transfer;
-mod turn;
-mod verify;
+mod upkeep;
+mod write;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use prune::Prune;
-pub use save::{Outcome, Saved};
-pub use search::Hit;
-pub use select::Selection;
-pub use stats::Stats;
+pub use read::conversation::PageItem;
+pub use read::list::{ListOptions, Order};
+pub use read::search::Hit;
+pub use read::select::Selection;
 pub use transfer::{Note, NoteKind, Progress, Subject, Transfer, TransferOptions};
-pub use verify::{Damage, Verification};
+pub use upkeep::prune::Prune;
+pub use upkeep::stats::{Stats, Usage};
+pub use upkeep::verify::{Damage, Verification};
+pub use write::commit::{Conversation, Edit, TaggedBytes};
+use write::optimistic::Writing;
+pub use write::save::{Outcome, Saved};
+pub use write::verbs::NewConversation;
 
 use crate::backend::{self, Backend, Read, Write};
-use crate::history::Legacy;
-use crate::tables::Cache;
+use crate::shinychat::history::Legacy;
+use crate::shinychat::stored::RULES;
+use crate::tables::{Cache, Source};
 use crate::{Compaction, Error, Result, format_1};
 
 /// Conversations in a file or a PostgreSQL database.
@@ -43,13 +35,17 @@ use crate::{Compaction, Error, Result, format_1};
 /// A call that returns has been synced. Any number of threads and processes may use one store at once,
 /// and each sees the others' commits at once. Clones share one handle.
 #[derive(Clone)]
-pub struct Store(Arc<Inner>);
+pub struct Store(
+    Arc<Inner>,
+    /// The revision that its writes expect.
+    Option<u64>,
+);
 
 struct Inner {
     backend: Box<dyn Backend>,
     legacy: Option<Legacy>,
     cache: Cache,
-    writing: turn::Writing,
+    writing: Writing,
 }
 
 /// How to open a [`Store`].
@@ -89,7 +85,7 @@ impl OpenOptions {
         let legacy = self.legacy_dir.as_ref().map(absolute).transpose()?;
         let legacy = legacy.or_else(|| Legacy::around(location.as_ref())).map(Legacy::new);
         let backend = backend::open_with(location.as_ref(), self.backend)?;
-        Ok(Store(Arc::new(Inner { backend, legacy, cache: Cache::default(), writing: turn::Writing::new() })))
+        Ok(Store(Arc::new(Inner { backend, legacy, cache: Cache::default(), writing: Writing::new() }), None))
     }
 }
 
@@ -124,10 +120,17 @@ impl Store {
 }
 
 impl Store {
+    fn source<'t>(&'t self, tx: &'t dyn Read) -> Source<'t> {
+        Source { tx: Some(tx), cache: Some(&self.0.cache), rules: &RULES }
+    }
+
     /// Runs `job` on the latest commit. It may run more than once.
     fn reading<T>(&self, mut job: impl FnMut(&dyn Read) -> Result<T>) -> Result<T> {
         let mut result = None;
-        self.0.backend.read(&mut |tx| job(tx).map(|value| result = Some(value)))?;
+        self.0.backend.read(&mut |tx| {
+            let value = if tx.format() == 1 { job(&format_1::Translated::new(tx)) } else { job(tx) };
+            value.map(|value| result = Some(value))
+        })?;
         result.ok_or(Error::Closed)
     }
 

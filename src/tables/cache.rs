@@ -1,35 +1,42 @@
-//! What was decoded lately: skeletons, so that an append need not read the tree that it adds to, and rows of
-//! turns after decompression.
+//! What was decoded lately: skeletons, so that an append need not read the tree that it adds to, and blocks.
 //!
 //! Neither can be stale, whoever wrote last and whether or not that write was committed. A skeleton is used
-//! only if its head is the one in the transaction, and a row goes by the fingerprint in that skeleton.
+//! only if its head is the one in the transaction, and a block goes by the fingerprint in that skeleton.
 
 use std::hash::Hash;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use foldhash::HashMap;
 
-use super::stored::Unpacked;
-use super::{Skeleton, Slot};
+use super::{Head, Skeleton, Slot};
 use crate::Result;
 use crate::backend::Read;
+use crate::codec::Block;
 
 /// The weight at which the newer generation becomes the older, and the older is dropped.
 const GENERATION_BYTES: usize = 16 << 20;
 
 #[derive(Default)]
 pub(crate) struct Cache {
-    pub(super) skeletons: Recent<Slot, Skeleton>,
-    pub(super) rows: Recent<(Slot, u64), Unpacked>,
+    skeletons: Recent<Slot, Skeleton>,
+    pub(super) blocks: Recent<(Slot, u64), Block>,
 }
 
 impl Cache {
     /// The skeleton that this head vouches for.
-    pub(super) fn load(&self, tx: &dyn Read, slot: Slot, head: &[u8]) -> Result<Arc<Skeleton>> {
-        if let Some(known) = self.skeletons.get(&slot).filter(|known| known.head == head) {
-            return Ok(known);
-        }
-        let skeleton = Arc::new(Skeleton::load(tx, slot, head)?);
+    pub(super) fn skeleton(&self, tx: &dyn Read, slot: Slot, head: Head) -> Result<Arc<Skeleton>> {
+        let caught_up = match self.skeletons.get(&slot) {
+            Some(known) if known.head == head => return Ok(known),
+            Some(known)
+                if known.head.life.generation == head.life.generation
+                    && known.head.life.revision < head.life.revision =>
+            {
+                self.remove(slot);
+                Arc::unwrap_or_clone(known).catch_up(tx, slot, head.clone()).ok()
+            }
+            _ => None,
+        };
+        let skeleton = Arc::new(caught_up.map_or_else(|| Skeleton::load(tx, slot, head), Ok)?);
         self.insert(slot, Arc::clone(&skeleton));
         Ok(skeleton)
     }

@@ -1,208 +1,293 @@
-//! A conversation being read or edited: its rows, fetched as needed, under the edits made so far.
+//! A conversation being read or edited: its rows, fetched as needed, with the edits made so far.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::stored::Stored;
-use super::{Cache, Skeleton, Slot, head};
+use super::blocks::Fetched;
+use super::skeleton::{RowContents, Skeleton, StoredNode};
+use super::spans::{Span, Spans};
+use super::{Author, Cache, Changes, Head, Slot, Values};
 use crate::backend::Read;
-use crate::fold::{Context, Plan};
-use crate::model::{Edit, Ix, Nodes, Summary, Tree};
-use crate::{AnyRecord, Content, Exchange, Header, NodeContent, Record, Result, Schema, Side};
+use crate::codec::Block;
+use crate::codec::rows::Life;
+use crate::json::scan;
+use crate::model::{Fingerprint, Info, Ix, Nodes, Part, StateKey, Summary, Tree, Wanted};
+use crate::{Error, Json, Message, Result, Timestamp};
 
-/// How many senders of reports a conversation remembers.
-const REPORTERS: usize = 16;
+/// How many writers that number their writes a conversation remembers.
+const SENDERS: usize = 16;
 
-pub(crate) struct Draft<'t, C> {
-    pub(super) stored: Stored<'t, C>,
-    /// New content of stored nodes.
-    pub(super) changed: BTreeMap<Ix, Content<C>>,
-    /// The content of the nodes after the stored ones.
-    pub(super) added: Vec<Content<C>>,
-    /// The header and leaf as stored, from the first edit on.
-    pub(super) before: Option<(Header, Option<Ix>)>,
-    pub(super) reported: bool,
+/// What the layer above decides about the content that it stores.
+#[derive(Debug)]
+pub(crate) struct Rules {
+    /// The parts of some new JSON that are to be stored once per partition, in order, besides the bulky ones.
+    /// The key is that of the state entry that it is in.
+    pub(crate) shareable: fn(Option<StateKey>, &str) -> Vec<Range<usize>>,
+    /// How deep an entry's data lies in the conversation's JSON.
+    pub(crate) entry_depth: fn(&Info) -> usize,
 }
 
-pub(crate) enum AnyDraft<'t> {
-    V1(Draft<'t, Side>),
-    V2(Draft<'t, Exchange>),
+/// Where a draft gets its rows.
+#[derive(Clone, Copy)]
+pub(crate) struct Source<'t> {
+    /// A conversation that has no rows yet needs none.
+    pub(crate) tx: Option<&'t dyn Read>,
+    /// Without one, every row is read afresh.
+    pub(crate) cache: Option<&'t Cache>,
+    pub(crate) rules: &'static Rules,
 }
 
-impl<'t> AnyDraft<'t> {
-    /// The conversation in `slot`, if there is one. With no cache, every row is read afresh.
-    pub(crate) fn open(tx: &'t dyn Read, cache: Option<&'t Cache>, slot: Slot) -> Result<Option<Self>> {
-        head::get(tx, slot)?.map(|head| Self::load(tx, cache, slot, &head)).transpose()
-    }
+pub(crate) struct Draft<'t> {
+    pub(super) source: Source<'t>,
+    pub(super) slot: Slot,
+    pub(super) skeleton: Arc<Skeleton>,
+    pub(super) fetched: Fetched,
+    pub(super) edits: Edits,
+}
 
+/// How a draft differs from its rows. The skeleton itself is edited in place.
+#[derive(Default)]
+pub(super) struct Edits {
+    /// The head as it was, from the first edit on.
+    pub(super) before: Option<Head>,
+    pub(super) changed: RowContents,
+    /// New blocks, each with where it ends in each stream.
+    pub(super) blocks: Vec<([u64; 3], Block)>,
+    /// The shared values that those use.
+    pub(super) values: Values,
+    /// Content that some value no longer uses. It is erased unless another does.
+    pub(super) dropped: Vec<Span>,
+    /// Every row of `tree` must be written again, to leave no trace of what was removed.
+    pub(super) rewrites_tree: bool,
+    pub(super) author: Author,
+    /// The time of this write, if it is not now.
+    pub(super) written: Option<i64>,
+}
+
+impl<'t> Draft<'t> {
     /// The conversation that has this head.
-    pub(crate) fn load(tx: &'t dyn Read, cache: Option<&'t Cache>, slot: Slot, head: &[u8]) -> Result<Self> {
-        let skeleton = match cache {
-            Some(cache) => cache.load(tx, slot, head)?,
+    pub(crate) fn load(source: Source<'t>, slot: Slot, head: Head) -> Result<Self> {
+        let tx = source.tx.ok_or(Error::Closed)?;
+        let skeleton = match source.cache {
+            Some(cache) => cache.skeleton(tx, slot, head)?,
             None => Arc::new(Skeleton::load(tx, slot, head)?),
         };
-        Ok(match skeleton.schema {
-            Schema::V1 => Self::V1(Draft::over(Stored::new(Some(tx), cache, slot, skeleton))),
-            Schema::V2 => Self::V2(Draft::over(Stored::new(Some(tx), cache, slot, skeleton))),
-        })
+        Ok(Self { source, slot, skeleton, fetched: Fetched::default(), edits: Edits::default() })
     }
 
-    /// A draft that stores this record from nothing.
-    pub(crate) fn new(cache: Option<&'t Cache>, slot: Slot, record: &AnyRecord) -> Self {
-        match record {
-            AnyRecord::V1(record) => Self::V1(Draft::new(cache, slot, record)),
-            AnyRecord::V2(record) => Self::V2(Draft::new(cache, slot, record)),
-        }
+    /// A conversation that has no nodes and no rows yet.
+    pub(crate) fn new(source: Source<'t>, slot: Slot, info: Info) -> Self {
+        let skeleton = Arc::new(Skeleton::new(Head::new(info)));
+        Self { source, slot, skeleton, fetched: Fetched::default(), edits: Edits::default() }
     }
 
-    pub(crate) fn record(&self) -> Result<AnyRecord> {
-        match self {
-            Self::V1(draft) => draft.record().map(AnyRecord::V1),
-            Self::V2(draft) => draft.record().map(AnyRecord::V2),
-        }
-    }
-
-    pub(crate) fn encode(self) -> Result<super::Changes> {
-        match self {
-            Self::V1(draft) => draft.encode(),
-            Self::V2(draft) => draft.encode(),
-        }
-    }
-}
-
-impl<'t, C: NodeContent> Draft<'t, C> {
-    fn over(stored: Stored<'t, C>) -> Self {
-        Self { stored, changed: BTreeMap::new(), added: Vec::new(), before: None, reported: false }
-    }
-
-    /// A draft that stores this record from nothing.
-    pub(crate) fn new(cache: Option<&'t Cache>, slot: Slot, record: &Record<C>) -> Self {
-        let skeleton = Skeleton::new(C::SCHEMA, record.header.clone(), record.tree().clone());
-        let added = record.nodes().map(|node| node.content().clone()).collect();
-        Self { added, ..Self::over(Stored::new(None, cache, slot, Arc::new(skeleton))) }
-    }
-
-    /// A draft that stores `record` from nothing, in place of this one, and remembers its titles.
-    pub(crate) fn successor<D: NodeContent>(&self, record: &Record<D>) -> Draft<'t, D> {
-        let mut next = Draft::new(self.stored.cache, self.slot(), record);
-        next.skeleton_mut().past_titles.clone_from(&self.skeleton().past_titles);
-        next.skeleton_mut().reporters.clone_from(&self.skeleton().reporters);
-        next.before = Some((self.header().clone(), None));
+    /// An empty draft that takes the place of this one, and goes on with its revisions, senders and past.
+    pub(crate) fn successor(&self) -> Self {
+        let mut next = Self::new(self.source, self.slot, self.info().clone());
+        let skeleton = next.skeleton_mut();
+        (skeleton.head.life, skeleton.head.senders) = (self.head().life, self.head().senders.clone());
+        skeleton.past.clone_from(&self.skeleton.past);
+        (next.edits.author, next.edits.written) = (self.edits.author, self.edits.written);
         next
     }
 
+    /// Whether it has rows of its own.
+    pub(crate) fn is_stored(&self) -> bool {
+        !self.skeleton.rows.is_empty()
+    }
+
+    pub(crate) fn source(&self) -> Source<'t> {
+        self.source
+    }
+
     pub(crate) fn slot(&self) -> Slot {
-        self.stored.slot
+        self.slot
     }
 
-    pub(crate) fn skeleton(&self) -> &Skeleton {
-        &self.stored.skeleton
+    /// The head as stored, with the edits to its info.
+    pub(crate) fn head(&self) -> &Head {
+        &self.skeleton.head
     }
 
-    /// The whole conversation, with the edits.
-    pub(crate) fn record(&self) -> Result<Record<C>> {
-        let all: Vec<Ix> = self.tree().all().collect();
-        self.prefetch(&all)?;
-        let contents = all.into_iter().map(|ix| self.content(ix)).collect::<Result<_>>()?;
-        Ok(Record::assemble(self.header().clone(), self.tree().clone(), contents))
+    pub(crate) fn info(&self) -> &Info {
+        &self.head().info
     }
 
-    /// Notes a report's number. False if its sender has got that far already.
-    pub(crate) fn note_report(&mut self, sender: u64, number: u64) -> bool {
-        if self.skeleton().reporters.iter().any(|&(known, last)| known == sender && last >= number) {
-            return false;
+    pub(crate) fn info_mut(&mut self) -> &mut Info {
+        &mut self.skeleton_mut().head.info
+    }
+
+    pub(crate) fn life_mut(&mut self) -> &mut Life {
+        &mut self.skeleton_mut().head.life
+    }
+
+    /// Gives this write another time than now, as an import does.
+    pub(crate) fn set_written(&mut self, micros: i64) {
+        self.edits.written = Some(micros);
+    }
+
+    /// A hash of one of the conversation's own parts, or 0 if it has none.
+    pub(crate) fn version_of(&self, part: Part) -> u64 {
+        if part == Part::Details { self.skeleton.details.0.digest } else { self.info().version_of(part) }
+    }
+
+    /// What the layer above keeps about the whole conversation.
+    pub(crate) fn conversation_details(&self) -> Result<Option<Json>> {
+        self.read_json(&self.skeleton.details.1)
+    }
+
+    /// Notes a writer's number for this write. False if that writer has got so far already.
+    pub(crate) fn note_sender(&mut self, sender: u64, number: u64) -> bool {
+        let is_new = !self.head().senders.iter().any(|&(known, last)| known == sender && last >= number);
+        if is_new {
+            let senders = &mut self.skeleton_mut().head.senders;
+            senders.retain(|&(known, _)| known != sender);
+            senders.insert(0, (sender, number));
+            senders.truncate(SENDERS);
         }
-        let reporters = &mut self.skeleton_mut().reporters;
-        reporters.retain(|&(known, _)| known != sender);
-        reporters.insert(0, (sender, number));
-        reporters.truncate(REPORTERS);
-        self.reported = true;
-        true
-    }
-
-    /// How many nodes have rows.
-    pub(super) fn stored_len(&self) -> Ix {
-        self.skeleton().notes.len() as Ix
-    }
-
-    /// A node's content, if it is not the stored one.
-    #[inline]
-    pub(super) fn edited(&self, ix: Ix) -> Option<&Content<C>> {
-        match ix.checked_sub(self.stored_len()) {
-            Some(added) => self.added.get(added as usize),
-            None => self.changed.get(&ix),
-        }
+        is_new
     }
 
     pub(super) fn skeleton_mut(&mut self) -> &mut Skeleton {
-        if self.before.is_none() {
-            self.before = Some((self.header().clone(), self.tree().leaf()));
+        if self.edits.before.is_none() {
+            self.edits.before = Some(self.head().clone());
             // Once out of the cache, the skeleton is usually ours alone and is changed without a copy.
-            if let Some(cache) = self.stored.cache {
-                cache.remove(self.slot());
+            if let Some(cache) = self.source.cache {
+                cache.remove(self.slot);
             }
         }
-        Arc::make_mut(&mut self.stored.skeleton)
-    }
-}
-
-impl<C: NodeContent> Nodes<C> for Draft<'_, C> {
-    fn header(&self) -> &Header {
-        self.stored.header()
+        Arc::make_mut(&mut self.skeleton)
     }
 
-    fn tree(&self) -> &Tree {
-        self.stored.tree()
+    pub(super) fn node(&self, ix: Ix) -> &StoredNode {
+        &self.skeleton.nodes[ix as usize]
     }
 
-    #[inline]
-    fn summary(&self, ix: Ix) -> Summary {
-        self.edited(ix).map_or_else(|| self.stored.summary(ix), Content::summary)
+    pub(super) fn entry_spans(&self, nodes: &[Ix], key: StateKey) -> Spans {
+        let own = nodes
+            .iter()
+            .map(|&ix| self.node(ix))
+            .filter_map(|node| node.entries.get(node.summary.position(key)?));
+        own.flat_map(|spans| spans.iter().cloned()).collect()
     }
 
-    fn content(&self, ix: Ix) -> Result<Content<C>> {
-        self.edited(ix).map_or_else(|| self.stored.content(ix), |content| Ok(content.clone()))
+    pub(super) fn read_all(&self, spans: &Spans) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.read(spans, &mut bytes).map(|()| bytes)
     }
 
-    fn prefetch(&self, nodes: &[Ix]) -> Result<()> {
-        self.stored
-            .prefetch(&nodes.iter().copied().filter(|&ix| self.edited(ix).is_none()).collect::<Vec<_>>())
+    fn read_json(&self, spans: &Spans) -> Result<Option<Json>> {
+        (!spans.is_empty()).then(|| Json::from_stored(self.read_all(spans)?)).transpose()
     }
 
-    fn apply_turns(&self, nodes: &[Ix], context: &mut Context) -> Result<()> {
-        for group in nodes.chunk_by(|&a, &b| self.edited(a).is_none() && self.edited(b).is_none()) {
-            let first = group[0];
-            if let Some(content) = self.edited(first) {
-                context.apply_content(content);
-            } else if self.stored.is_patch(first) {
-                // A patch rests on the nodes above it as they are stored, whatever has been edited since.
-                let above = Plan::new(&self.stored, Some(first));
-                self.stored.apply_turns(&[above.nodes(), &group[1..]].concat(), context)?;
-            } else {
-                self.stored.apply_turns(group, context)?;
+    /// Reads every part, and checks it against its digest.
+    pub(super) fn check_digests(&self) -> Result<()> {
+        let wrong = |what: String| Err(Error::corrupt(format!("{what} does not match its digest")));
+        self.fetch_blocks(0..self.skeleton.blocks.len())?;
+        if Fingerprint::of(&self.read_all(&self.skeleton.details.1)?) != self.skeleton.details.0 {
+            return wrong("what is kept about the conversation".to_owned());
+        }
+        for ix in self.tree().all() {
+            crate::wait::check_interrupt()?;
+            let (summary, found) = (self.summary(ix), Summary::of(&self.outline(ix)?));
+            let mut is_sound = found.parts().all(|part| found.version_of(part) == summary.version_of(part));
+            for (entry, spans) in summary.entries.iter().zip(&self.node(ix).entries) {
+                is_sound &= Fingerprint::of(&self.read_all(spans)?) == entry.payload;
+            }
+            if !is_sound || self.tree().find(self.tree().id(ix)) != Some(ix) {
+                return wrong(format!("node {:?}", self.tree().id(ix)));
             }
         }
         Ok(())
     }
+
+    /// The rows to write. There are none if the edits changed nothing.
+    pub(crate) fn encode(mut self) -> Result<Changes> {
+        let mut changes = Changes::new(self.slot);
+        if self.is_stored() && self.edits.before.is_none() {
+            return Ok(changes);
+        }
+        let touched = self.skeleton_mut().tree.take_touched();
+        self.edits.changed.nodes.extend(touched);
+        self.note_overwritten_info();
+        let is_new = !self.is_stored();
+        let (leaf, Edits { changed, rewrites_tree, .. }) = (self.tree().leaf(), &self.edits);
+        let has_rows = is_new
+            || *rewrites_tree
+            || !changed.nodes.is_empty()
+            || !changed.past.is_empty()
+            || changed.details;
+        self.skeleton_mut().head.leaf = leaf;
+        if has_rows {
+            self.write_blocks(&mut changes)?;
+            let changed =
+                (!is_new && !self.edits.rewrites_tree).then(|| std::mem::take(&mut self.edits.changed));
+            self.skeleton_mut().write_rows(changed, &mut changes)?;
+        }
+        if has_rows || self.edits.before.as_ref() != Some(self.head()) {
+            self.finish_head();
+            changes.set_head(self.head().clone())?;
+        }
+        if let Some(cache) = self.source.cache {
+            cache.insert(self.slot, self.skeleton);
+        }
+        Ok(changes)
+    }
+
+    fn finish_head(&mut self) {
+        let (now, written) = (Timestamp::now_micros(), self.edits.written);
+        let Skeleton { head, nodes, blocks, rows, .. } = self.skeleton_mut();
+        (head.nodes, head.blocks) = (nodes.len() as u32, blocks.len() as u32);
+        head.checksum = rows.iter().fold(0, |sum, row| sum.wrapping_add(row.fingerprint));
+        head.sizes.text = blocks.iter().map(|note| u64::from(note.text_bytes)).sum();
+        head.sizes.rows = blocks
+            .iter()
+            .map(|note| u64::from(note.row_bytes))
+            .chain(rows.iter().map(|row| row.bytes as u64))
+            .sum();
+        let generation = if head.life.generation == 0 { now.unsigned_abs() } else { head.life.generation };
+        head.life = Life {
+            revision: head.life.revision.saturating_add(1),
+            generation,
+            written: written.unwrap_or(now),
+            ..head.life
+        };
+    }
 }
 
-impl<C: NodeContent> Edit<C> for Draft<'_, C> {
-    fn header_mut(&mut self) -> &mut Header {
-        &mut self.skeleton_mut().header
+impl Nodes for Draft<'_> {
+    fn tree(&self) -> &Tree {
+        &self.skeleton.tree
     }
 
-    fn tree_mut(&mut self) -> &mut Tree {
-        &mut self.skeleton_mut().tree
+    #[inline]
+    fn summary(&self, ix: Ix) -> &Summary {
+        &self.node(ix).summary
     }
 
-    fn set_content(&mut self, ix: Ix, content: Content<C>) {
-        match ix.checked_sub(self.stored_len()).map(|added| self.added.get_mut(added as usize)) {
-            Some(Some(old)) => *old = content,
-            Some(None) => self.added.push(content),
-            None if content.summary().digest == self.stored.summary(ix).digest => {
-                _ = self.changed.remove(&ix)
-            }
-            None => _ = self.changed.insert(ix, content),
+    fn prefetch(&self, nodes: &[Ix], wanted: Wanted) -> Result<()> {
+        let stored = nodes.iter().map(|&ix| self.node(ix));
+        match wanted {
+            Wanted::Shown => self.fetch(stored.flat_map(|node| node.shown.iter().chain(node.details.iter()))),
+            Wanted::Entry(key) => self.fetch(self.entry_spans(nodes, key).iter()),
+            Wanted::All => self.fetch(stored.flat_map(StoredNode::spans)),
         }
+    }
+
+    fn shown(&self, ix: Ix) -> Result<Vec<Message>> {
+        let Some(all) = self.read_json(&self.node(ix).shown)? else { return Ok(Vec::new()) };
+        let messages: Vec<Message> = match self.summary(ix).shown.count {
+            1 => vec![Message::trusted(all.slice(0..all.as_str().len() - 1))],
+            _ => scan::elements(all.as_str()).map(|range| Message::trusted(all.slice(range))).collect(),
+        };
+        Ok(messages)
+    }
+
+    fn details(&self, ix: Ix) -> Result<Option<Json>> {
+        self.read_json(&self.node(ix).details)
+    }
+
+    fn read_payloads(&self, nodes: &[Ix], key: StateKey, out: &mut Vec<u8>) -> Result<()> {
+        self.read(&self.entry_spans(nodes, key), out)
     }
 }

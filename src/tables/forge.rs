@@ -1,22 +1,19 @@
 //! Alters a conversation's rows and then makes every checksum agree, so that a fuzzer reaches the decoders.
 
-use super::{Changes, Slot};
-use crate::backend::{Key, Read, Table};
+use super::{Changes, Head};
+use crate::backend::Table;
 use crate::codec::row;
-use crate::codec::rows::{HeadRow, RunRow};
 
 /// Each four bytes of `edits` pick a row, a place in it, and a byte to put there.
 pub(crate) fn forge(rows: &Changes, edits: &[u8]) -> Changes {
-    let (slot, mut all) = (rows.slot, Vec::<(Table, Key, Vec<u8>)>::new());
-    let shared: Vec<Key> = rows.acquired.iter().map(|(address, _)| slot.partition.shared(*address)).collect();
-    let mut add = |table, key: &[u8], row: &[u8]| {
-        all.push((table, Key::from_slice(key), row[..row.len() - 4].to_vec()));
-        Ok(())
-    };
-    _ = rows.get(Table::Shared, &shared, &mut |at, row| add(Table::Shared, &shared[at], row));
-    for table in [Table::Exchanges, Table::Tree, slot.table] {
-        _ = rows.scan(table, &[], &mut |key, row| add(table, key, row));
-    }
+    let slot = rows.slot;
+    let shared =
+        rows.acquired.iter().map(|(address, row)| (Table::Shared, slot.partition.shared(*address), row));
+    let own = rows.puts().map(|(table, key, row)| (table, key.clone(), row));
+    let mut all: Vec<_> = shared
+        .chain(own)
+        .map(|(table, key, row)| (table, key, row[..row.len() - 4].to_vec(), row::fingerprint(row)))
+        .collect();
     for &[which, high, low, byte] in edits.as_chunks().0 {
         let count = all.len();
         let row = &mut all[usize::from(which & 63) % count].2;
@@ -28,26 +25,25 @@ pub(crate) fn forge(rows: &Changes, edits: &[u8]) -> Changes {
         }
     }
 
-    let (mut forged, mut bodies, mut checksum) = (Changes::new(slot), Vec::new(), 0u64);
-    for (table, key, bytes) in all {
-        let body = bodies.iter().find(|(own, _)| *own == key).map(|&(_, fingerprint)| fingerprint);
-        let sealed = row::seal(table, &key, vouch(slot, table, &bytes, body, checksum).unwrap_or(bytes));
-        match table {
-            Table::Exchanges => bodies.push((key.clone(), row::fingerprint(&sealed))),
-            Table::Tree => checksum = checksum.wrapping_add(row::fingerprint(&sealed)),
-            _ => {}
+    // Each row comes before those that vouch for it.
+    all.sort_by_key(|&(table, ..)| [Table::Tree, slot.table].iter().position(|&own| own == table));
+    let (mut forged, mut fingerprints, mut checksum) = (Changes::new(slot), Vec::<[[u8; 8]; 2]>::new(), 0u64);
+    for (table, key, mut bytes, before) in all {
+        for [old, new] in &fingerprints {
+            if let Some(at) = memchr::memmem::find(&bytes, old) {
+                bytes[at..at + 8].copy_from_slice(new);
+            }
         }
-        forged.put(table, key, sealed);
+        let sealed = row::seal(table, &key, bytes);
+        match table {
+            Table::Exchanges => fingerprints.push([before, row::fingerprint(&sealed)].map(u64::to_le_bytes)),
+            Table::Tree => checksum = checksum.wrapping_add(row::fingerprint(&sealed)),
+            Table::Shared => {}
+            _ => _ = Head::decode(slot, &sealed).and_then(|head| forged.set_head(Head { checksum, ..head })),
+        }
+        if table != slot.table {
+            forged.put(table, key, sealed);
+        }
     }
     forged
-}
-
-/// The row with the fingerprints that it holds of other rows put right, if it is readable.
-fn vouch(slot: Slot, table: Table, bytes: &[u8], body: Option<u64>, checksum: u64) -> Option<Vec<u8>> {
-    if table == slot.table {
-        return row::unsealed(&HeadRow { checksum, ..row::parse(table, bytes).ok()?.0 }, &[]).ok();
-    }
-    let (fingerprint, (mut run, inline)) = (body?, row::parse::<RunRow<'_>>(table, bytes).ok()?);
-    run.body.fingerprint = fingerprint;
-    row::unsealed(&run, inline).ok()
 }

@@ -2,11 +2,10 @@
 
 use crate::backend::{Key, PARTITION_LEN, Table};
 use crate::codec::{Address, row};
-use crate::model::Ix;
 use crate::{Partition, Result};
 
 /// A BLAKE3 hash of parts, each led by its length so that no two lists of parts run together.
-fn hash(parts: &[&str]) -> [u8; 16] {
+pub(super) fn hash(parts: &[&str]) -> [u8; 16] {
     let mut hasher = blake3::Hasher::new();
     for part in parts {
         hasher.update(&(part.len() as u64).to_le_bytes()).update(part.as_bytes());
@@ -45,11 +44,11 @@ impl PartitionKey {
     }
 }
 
-/// Where one conversation, or the v1 original kept from it, is stored.
+/// Where one conversation, or the original kept from it, is stored.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Slot {
     pub(crate) partition: PartitionKey,
-    conversation: [u8; 16],
+    pub(super) conversation: [u8; 16],
     /// The table of its head.
     pub(crate) table: Table,
 }
@@ -82,16 +81,13 @@ impl Slot {
         self.partition.join(&self.conversation)
     }
 
-    pub(crate) fn about(self) -> Key {
-        self.numbered(0)
+    /// The number at the end of a key in `tree` or `exchanges`.
+    pub(crate) fn number(key: &[u8]) -> u32 {
+        key.last_chunk().map_or(0, |number| u32::from_be_bytes(*number))
     }
 
-    /// The key, in `tree` and in `exchanges`, of the run that starts at this node.
-    pub(crate) fn run(self, first: Ix) -> Key {
-        self.numbered(first.saturating_add(1))
-    }
-
-    fn numbered(self, number: u32) -> Key {
+    /// The key of one of its rows in `tree` or `exchanges`.
+    pub(crate) fn numbered(self, number: u32) -> Key {
         let mut key = self.key();
         key.extend_from_slice(&number.to_be_bytes());
         key

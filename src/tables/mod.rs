@@ -1,36 +1,43 @@
 //! Conversations as rows.
 //!
-//! A conversation is a head in `conversations`, a [`Skeleton`] in `tree`, and runs of content in
-//! `exchanges`. A [`Draft`] reads them as they are needed and collects edits; encoding it gives the
-//! [`Changes`] that every write comes down to.
+//! A conversation's content lies in append-only streams, cut into blocks in `exchanges`. Its [`Skeleton`], in
+//! `tree`, says which spans of the streams make up each message list and state entry. Its [`Head`], in
+//! `conversations`, vouches for both. A [`Draft`] reads these as they are needed and collects edits, and
+//! encoding it gives the [`Changes`] that every write comes down to.
 
-mod about;
 mod audit;
+mod blocks;
 mod cache;
 mod changes;
-mod deletions;
 mod draft;
-mod encode;
+mod edits;
 #[cfg(feature = "fuzzing")]
 mod forge;
 pub(crate) mod head;
 mod keys;
+pub(crate) mod listing;
+mod packing;
 pub(crate) mod partitions;
+mod past;
+mod placing;
 mod shared;
 mod skeleton;
-mod stored;
+mod spans;
 pub(crate) mod tombstones;
+mod tree_rows;
 pub(crate) mod usage;
 
 pub(crate) use audit::Audit;
 pub(crate) use cache::Cache;
 pub(crate) use changes::Changes;
-pub(crate) use deletions::Deletions;
-pub(crate) use draft::{AnyDraft, Draft};
+pub(crate) use draft::{Draft, Rules, Source};
 #[cfg(feature = "fuzzing")]
 pub(crate) use forge::forge;
+pub(crate) use head::Head;
 pub(crate) use keys::{PartitionKey, Slot};
-pub(crate) use skeleton::Skeleton;
+pub(crate) use past::Author;
+pub(crate) use shared::{Values, fetch as fetch_shared};
+use skeleton::Skeleton;
 
 use crate::Result;
 use crate::backend::{Key, Read, Table};

@@ -4,12 +4,12 @@
 //! that it could have had, and after taking over whatever was stored under those. So wherever the row
 //! exists, nothing of that partition is stored anywhere else.
 
-use super::{PartitionKey, get_one, shared};
+use super::{Head, PartitionKey, Slot, get_one, listing, shared, tombstones};
 use crate::backend::{Key, PARTITION_LEN, Read, Table, Write};
 use crate::codec::row;
 use crate::codec::rows::{CountRow, NameRow, PartitionRow};
 use crate::json::Escaped;
-use crate::{Partition, Result, history, limits};
+use crate::{Partition, Result, limits};
 
 pub(crate) fn get(tx: &dyn Read, key: PartitionKey) -> Result<Option<PartitionRow>> {
     get_one(tx, Table::Partitions, key.key(), decode)
@@ -49,13 +49,22 @@ pub(crate) fn count(tx: &dyn Read, home: PartitionKey) -> Result<Option<u64>> {
         .map(|row| if let PartitionRow::Home { conversations, .. } = row { conversations } else { 0 }))
 }
 
+/// The unnamed partitions that a named one could have been stored under.
+pub(crate) type Aliases = fn(&Partition) -> Vec<Partition>;
+
 /// Changes a partition's number of conversations, and creates its row if need be.
-pub(crate) fn add(tx: &dyn Write, partition: &Partition, home: PartitionKey, change: i64) -> Result<()> {
+pub(crate) fn add(
+    tx: &dyn Write,
+    partition: &Partition,
+    home: PartitionKey,
+    change: i64,
+    names: Aliases,
+) -> Result<()> {
     check_names(partition)?;
     let (conversations, name) = match get(tx, home)? {
         Some(PartitionRow::Home { conversations, name }) => (conversations, name),
         _ => {
-            for (alias, row) in aliases(tx, partition)? {
+            for (alias, row) in aliases(tx, partition, names)? {
                 if row.is_none() {
                     put(tx, alias, &PartitionRow::Alias { of: home.0 })?;
                 }
@@ -73,13 +82,12 @@ pub(crate) fn check_names(partition: &Partition) -> Result<()> {
     limits::check("the length of a partition's names in bytes", names, limits::NAME_BYTES)
 }
 
-/// The keys of the directory names that a partition could have had.
-pub(crate) fn alias_keys(partition: &Partition) -> Vec<PartitionKey> {
-    history::directory_names(partition).iter().map(PartitionKey::of).collect()
-}
-
-fn aliases(tx: &dyn Read, partition: &Partition) -> Result<Vec<(PartitionKey, Option<PartitionRow>)>> {
-    let mut aliases: Vec<_> = alias_keys(partition).into_iter().map(|alias| (alias, None)).collect();
+fn aliases(
+    tx: &dyn Read,
+    partition: &Partition,
+    names: Aliases,
+) -> Result<Vec<(PartitionKey, Option<PartitionRow>)>> {
+    let mut aliases: Vec<_> = names(partition).iter().map(|alias| (PartitionKey::of(alias), None)).collect();
     let keys: Vec<Key> = aliases.iter().map(|(alias, _)| alias.key()).collect();
     if !keys.is_empty() {
         tx.get(Table::Partitions, &keys, &mut |at, bytes| {
@@ -89,17 +97,13 @@ fn aliases(tx: &dyn Read, partition: &Partition) -> Result<Vec<(PartitionKey, Op
     Ok(aliases)
 }
 
-/// The unnamed partitions that are waiting for this one, which has no row yet.
-pub(crate) fn waiting(tx: &dyn Read, partition: &Partition) -> Result<Vec<PartitionKey>> {
+/// The unnamed partitions that are waiting for this one. There are none once it has a row.
+pub(crate) fn waiting(tx: &dyn Read, partition: &Partition, names: Aliases) -> Result<Vec<PartitionKey>> {
+    if !partition.is_named() || get(tx, PartitionKey::of(partition))?.is_some() {
+        return Ok(Vec::new());
+    }
     let is_home = |(alias, row)| matches!(row, Some(PartitionRow::Home { .. })).then_some(alias);
-    Ok(aliases(tx, partition)?.into_iter().filter_map(is_home).collect())
-}
-
-/// Whether a partition has no row yet, and has history waiting for it under its directory names.
-pub(crate) fn is_awaited(tx: &dyn Read, partition: &Partition) -> Result<bool> {
-    Ok(partition.is_named()
-        && get(tx, PartitionKey::of(partition))?.is_none()
-        && !waiting(tx, partition)?.is_empty())
+    Ok(aliases(tx, partition, names)?.into_iter().filter_map(is_home).collect())
 }
 
 /// The keys of a partition's rows in one table.
@@ -112,39 +116,48 @@ pub(crate) fn keys(tx: &dyn Read, table: Table, home: PartitionKey) -> Result<Ve
     Ok(keys)
 }
 
-/// Moves every row of `from` to `partition`, which must have none of the same conversations.
-pub(crate) fn hand_over(tx: &dyn Write, from: PartitionKey, partition: &Partition) -> Result<()> {
-    let to = PartitionKey::of(partition);
-    let mut conversations = 0;
-    for table in Table::ALL.into_iter().filter(|&table| table != Table::Partitions) {
-        let keys = keys(tx, table, from)?;
-        conversations += if table == Table::Conversations { keys.len() as i64 } else { 0 };
-        for old_keys in keys.chunks(if table == Table::Shared { 8 } else { 256 }) {
+/// Moves every row of `from` to `to`, which must have none of the same conversations, and leaves an alias. A
+/// damaged row stays damaged, and stops no other.
+pub(crate) fn hand_over(tx: &dyn Write, from: PartitionKey, to: PartitionKey) -> Result<()> {
+    for table in
+        [Table::Conversations, Table::Originals, Table::Tree, Table::Exchanges, Table::Shared, Table::Counts]
+    {
+        for old_keys in keys(tx, table, from)?.chunks(if table == Table::Shared { 8 } else { 256 }) {
             let new_keys: Vec<Key> =
                 old_keys.iter().map(|key| to.join(key.get(PARTITION_LEN..).unwrap_or_default())).collect();
             let counts = shared::counts(tx, if table == Table::Counts { &new_keys } else { &[] })?;
             let mut rows = Vec::new();
-            tx.get(table, old_keys, &mut |at, bytes| {
-                rows.push((at, bytes.to_vec()));
-                Ok(())
-            })?;
+            tx.get(table, old_keys, &mut |at, bytes| Ok(rows.push((at, bytes.to_vec()))))?;
             for (at, bytes) in rows {
                 let (old_key, new_key) = (&old_keys[at], &new_keys[at]);
                 tx.delete(table, old_key)?;
+                if table == Table::Conversations {
+                    let slot = Slot::from_key(table, old_key)?;
+                    let head = Head::decode(slot, &bytes).ok();
+                    head.as_ref().map_or_else(
+                        || listing::remove_unreadable(tx, slot),
+                        |head| listing::update(tx, slot, Some(head), None),
+                    )?;
+                    listing::update(tx, slot.moved_to(to), None, head.as_ref())?;
+                }
                 match (row::unseal(table, old_key, &bytes), counts.get(at)) {
                     (Ok(_), Some(Some(there))) => {
                         let (CountRow(here), _) = row::decode(table, old_key, &bytes)?;
                         shared::set_count(tx, new_key, here.saturating_add(*there))?;
                     }
                     (Ok(body), None) => tx.put(table, new_key, &row::seal(table, new_key, body.to_vec()))?,
-                    // A damaged row stays damaged, and stops no other.
                     _ => tx.put(table, new_key, &bytes)?,
                 }
             }
         }
     }
-    put(tx, from, &PartitionRow::Alias { of: to.0 })?;
-    add(tx, partition, to, conversations)
+    for key in keys(tx, Table::Tombstones, from)? {
+        let slot = Slot::from_key(Table::Conversations, &key)?;
+        tombstones::get(tx, slot)?
+            .map_or(Ok(()), |tombstone| tombstones::add(tx, slot.moved_to(to), tombstone))?;
+        tx.delete(Table::Tombstones, &key)?;
+    }
+    put(tx, from, &PartitionRow::Alias { of: to.0 })
 }
 
 impl NameRow {

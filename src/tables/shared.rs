@@ -3,28 +3,31 @@
 use super::PartitionKey;
 use crate::backend::{Key, Read, Table, Write};
 use crate::codec::rows::CountRow;
-use crate::codec::{Address, Found, SharedValue, row};
+use crate::codec::{Address, SharedValue, row};
 use crate::{Error, Result};
 
-/// Adds to `values` those of `wanted` that it lacks.
-pub(super) fn fetch(
+/// The text of some shared values.
+pub(crate) type Values = foldhash::HashMap<Address, Vec<u8>>;
+
+/// Adds to `values` those of `wanted` that it lacks, and returns their size.
+pub(crate) fn fetch(
     tx: &dyn Read,
     partition: PartitionKey,
-    wanted: impl Iterator<Item = Address>,
-    values: &mut Found,
-) -> Result<()> {
-    let mut wanted: Vec<Address> = wanted.filter(|address| !values.contains_key(address)).collect();
-    if wanted.is_empty() {
-        return Ok(());
-    }
+    mut wanted: Vec<Address>,
+    values: &mut Values,
+) -> Result<usize> {
+    wanted.retain(|address| !values.contains_key(address));
     wanted.sort_unstable();
     wanted.dedup();
     let keys: Vec<Key> = wanted.iter().map(|&address| partition.shared(address)).collect();
-    let expected = values.len() + keys.len();
+    let (expected, mut bytes) = (values.len() + keys.len(), 0);
     tx.get(Table::Shared, &keys, &mut |at, row| {
-        SharedValue::decode(&keys[at], row).map(|text| _ = values.insert(wanted[at], text))
+        let text = SharedValue::decode(&keys[at], row)?;
+        bytes += text.len();
+        values.insert(wanted[at], text);
+        Ok(())
     })?;
-    if values.len() == expected { Ok(()) } else { Err(Error::corrupt("a shared value is missing")) }
+    if values.len() == expected { Ok(bytes) } else { Err(Error::corrupt("a shared value is missing")) }
 }
 
 /// The count under each key: 0 where there is none, and none where its row is damaged.

@@ -1,13 +1,54 @@
-//! The table `tombstones`: enough of a deleted conversation to tell an old copy from a newer one.
+//! The table `tombstones`: enough of what was deleted to recognise it in an old copy. The layer above says how.
 
-use super::{Slot, get_one};
+use std::collections::BTreeMap;
+
+use super::{Head, PartitionKey, Slot, get_one, head, partitions};
+use crate::Result;
 use crate::backend::{Key, Read, Table, Write};
 use crate::codec::row;
-use crate::codec::rows::{HeadRow, TombstoneRow};
-use crate::{AnyRecord, Result, Timestamp};
+use crate::codec::rows::{PartitionRow, Tombstone};
 
-pub(crate) fn get(tx: &dyn Read, slot: Slot) -> Result<Option<TombstoneRow>> {
-    get_one(tx, Table::Tombstones, slot.key(), |key, bytes| Ok(row::decode(Table::Tombstones, key, bytes)?.0))
+impl Tombstone {
+    pub(crate) fn decode(key: &[u8], bytes: &[u8]) -> Result<Self> {
+        Ok(row::decode(Table::Tombstones, key, bytes)?.0)
+    }
+
+    pub(crate) fn encode(&self, key: &[u8]) -> Result<Vec<u8>> {
+        row::encode(Table::Tombstones, key, self, &[])
+    }
+
+    /// Whether a whole conversation was deleted, and not only branches.
+    pub(crate) fn has_conversation(&self) -> bool {
+        self.deletions.iter().any(|deletion| deletion.newest.is_some())
+    }
+
+    pub(crate) fn has(&self, fingerprint: [u8; 4]) -> bool {
+        self.fingerprints.binary_search(&fingerprint).is_ok()
+    }
+
+    pub(crate) fn absorb(&mut self, other: Self) {
+        self.revision = self.revision.max(other.revision);
+        self.fingerprints.extend(other.fingerprints);
+        self.fingerprints.sort_unstable();
+        self.fingerprints.dedup();
+        for deletion in other.deletions {
+            match self
+                .deletions
+                .iter_mut()
+                .find(|own| (own.created, own.form) == (deletion.created, deletion.form))
+            {
+                Some(own) => {
+                    (own.newest, own.exchanges) =
+                        (own.newest.max(deletion.newest), own.exchanges.max(deletion.exchanges))
+                }
+                None => self.deletions.push(deletion),
+            }
+        }
+    }
+}
+
+pub(crate) fn get(tx: &dyn Read, slot: Slot) -> Result<Option<Tombstone>> {
+    get_one(tx, Table::Tombstones, slot.key(), Tombstone::decode)
 }
 
 /// Whether each slot has a tombstone.
@@ -15,59 +56,96 @@ pub(crate) fn exist(tx: &dyn Read, slots: &[Slot]) -> Result<Vec<bool>> {
     let keys: Vec<Key> = slots.iter().map(|slot| slot.key()).collect();
     let mut exist = vec![false; keys.len()];
     if !keys.is_empty() {
-        tx.get(Table::Tombstones, &keys, &mut |at, _| {
-            exist[at] = true;
-            Ok(())
-        })?;
+        tx.get(Table::Tombstones, &keys, &mut |at, _| Ok(exist[at] = true))?;
     }
     Ok(exist)
 }
 
-pub(crate) fn put(tx: &dyn Write, slot: Slot, tombstone: TombstoneRow) -> Result<()> {
-    tx.put(Table::Tombstones, &slot.key(), &row::encode(Table::Tombstones, &slot.key(), &tombstone, &[])?)
+/// Adds to what the slot's tombstone has. A damaged one is replaced.
+pub(crate) fn add(tx: &dyn Write, slot: Slot, more: Tombstone) -> Result<()> {
+    let old =
+        get_one(tx, Table::Tombstones, slot.key(), |key, bytes| Ok(Tombstone::decode(key, bytes).ok()))?
+            .flatten();
+    let mut all = old.clone().unwrap_or_default();
+    all.absorb(more);
+    if old.as_ref() == Some(&all) {
+        Ok(())
+    } else {
+        tx.put(Table::Tombstones, &slot.key(), &all.encode(&slot.key())?)
+    }
 }
 
-pub(crate) fn remove(tx: &dyn Write, slot: Slot) -> Result<()> {
-    tx.delete(Table::Tombstones, &slot.key())
+/// Takes back the deletion of the conversation that was created at this time.
+pub(crate) fn forget(tx: &dyn Write, slot: Slot, created: i64) -> Result<()> {
+    let Some(mut tombstone) = get(tx, slot)? else { return Ok(()) };
+    tombstone.deletions.retain(|deletion| deletion.created != Some(created));
+    if tombstone.deletions.is_empty() {
+        tombstone.fingerprints.clear();
+    }
+    tx.put(Table::Tombstones, &slot.key(), &tombstone.encode(&slot.key())?)
 }
 
-impl TombstoneRow {
-    fn new(v2: bool, newest_exchange: i64, updated_at: i64, nodes: u64) -> Self {
-        Self {
-            v2,
-            newest: if v2 { newest_exchange } else { updated_at },
-            nodes: nodes.saturating_sub(v2.into()),
-        }
-    }
+/// What was deleted from one partition, whose name may have gone with its last conversation.
+pub(crate) struct Deletions {
+    home: PartitionKey,
+    /// The keys of the directory names that it could have had.
+    aliases: Vec<PartitionKey>,
+    tombstones: Vec<(Slot, Tombstone)>,
+}
 
-    pub(crate) fn of_head(head: &HeadRow<'_>) -> Self {
-        Self::new(head.v2, head.newest, head.updated_at.1, head.nodes.into())
-    }
-
-    pub(crate) fn of_record(record: &AnyRecord) -> Self {
-        let (newest, nodes) = match record {
-            AnyRecord::V1(record) => (None, record.nodes().len()),
-            AnyRecord::V2(record) => {
-                (record.nodes().map(|node| node.created_at.micros()).max(), record.nodes().len())
+impl Deletions {
+    pub(crate) fn of_store(tx: &dyn Read) -> Result<Vec<Self>> {
+        let mut all = BTreeMap::new();
+        tx.scan(Table::Tombstones, &[], &mut |key, bytes| {
+            let (slot, tombstone) =
+                (Slot::from_key(Table::Conversations, key)?, Tombstone::decode(key, bytes)?);
+            let blank = || Self { home: slot.partition, aliases: Vec::new(), tombstones: Vec::new() };
+            all.entry(slot.partition).or_insert_with(blank).tombstones.push((slot, tombstone));
+            Ok(())
+        })?;
+        tx.scan(Table::Partitions, &[], &mut |key, bytes| {
+            if let PartitionRow::Alias { of } = partitions::decode(key, bytes)?
+                && let Some(own) = all.get_mut(&PartitionKey(of))
+            {
+                own.aliases.push(PartitionKey::from_key(Table::Partitions, key)?);
             }
+            Ok(())
+        })?;
+        Ok(all.into_values().collect())
+    }
+
+    /// Adds the tombstones to another store. They remove nothing that it has.
+    pub(crate) fn adopt(&self, tx: &dyn Write) -> Result<()> {
+        tx.lock(&self.home.0)?;
+        let home = match partitions::get(tx, self.home)? {
+            Some(PartitionRow::Home { .. }) => self.home,
+            Some(PartitionRow::Alias { of }) => PartitionKey(of),
+            None => self.settle(tx)?,
         };
-        let v2 = matches!(record, AnyRecord::V2(_));
-        Self::new(v2, newest.unwrap_or(i64::MIN), record.header().updated_at.micros(), nodes as u64)
+        tx.lock(&home.0)?;
+        for (slot, tombstone) in &self.tombstones {
+            let slot = slot.moved_to(home);
+            // A conversation that is here without a tombstone has not been deleted here.
+            let head = head::row(tx, slot)?.map(|row| Head::decode(slot, &row));
+            if head.is_none_or(|head| head.is_ok_and(|head| head.life.has_tombstone)) {
+                add(tx, slot, tombstone.clone())?;
+            }
+        }
+        Ok(())
     }
 
-    /// For a conversation that cannot be read: every copy made so far stays deleted.
-    pub(crate) fn as_of_now() -> Self {
-        Self { v2: false, newest: Timestamp::now().micros(), nodes: u64::MAX }
-    }
-
-    pub(crate) fn exchanges(self) -> u64 {
-        if self.v2 { self.nodes } else { self.nodes.div_ceil(2) }
-    }
-
-    /// Whether this copy has an exchange that the deleted conversation did not. A v1 copy of what was
-    /// already v2 is never newer.
-    pub(crate) fn yields_to(self, copy: &AnyRecord) -> bool {
-        let copy = Self::of_record(copy);
-        (copy.v2 || !self.v2) && (copy.newest, copy.nodes) > (self.newest, self.nodes)
+    /// Gives the partition its row, unless history is waiting for it, which the tombstones then join.
+    fn settle(&self, tx: &dyn Write) -> Result<PartitionKey> {
+        for &alias in &self.aliases {
+            tx.lock(&alias.0)?;
+            if let Some(PartitionRow::Home { .. }) = partitions::get(tx, alias)? {
+                return Ok(alias);
+            }
+        }
+        self.aliases
+            .iter()
+            .try_for_each(|&alias| partitions::put(tx, alias, &PartitionRow::Alias { of: self.home.0 }))?;
+        partitions::put(tx, self.home, &PartitionRow::Home { conversations: 0, name: None })?;
+        Ok(self.home)
     }
 }

@@ -2,11 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::json;
-use turntree::{
-    Describe, Json, Message, Mode, NewExchange, Outcome, Partition, Reporter, Selection, StateEntry, Store,
-    TitleSource,
-};
+use turntree::{Describe, Json, Outcome, Partition, Selection, Store, TitleSource};
 
 use crate::support::*;
 
@@ -24,9 +20,17 @@ fn everything(store: &Store) -> String {
             .map_or_else(Json::null, |original| original.to_json());
         let marks =
             Json::parse(&store.restore(&partition, &entry.id).unwrap()).unwrap().get("marks").unwrap();
-        format!("{}\n", Json::array([(partition, entry).describe(), record, original, marks]).to_portable())
+        Json::array([(partition, entry).describe(), record, original, marks])
     };
-    store.list_all(&Selection::default(), None, None).unwrap().into_iter().map(line).collect()
+    store.list_all(&Selection::default(), None, None).unwrap().into_iter().map(line).map(comparable).collect()
+}
+
+/// A line without the fields of a list entry that later formats add, or that depend on the format.
+fn comparable(line: Json) -> String {
+    let varies = ["size_bytes", "written_at", "metadata", "revision", "generation", "dialect"];
+    let entry = line.elements().next().unwrap();
+    let entry = Json::object(entry.members().filter(|(key, _)| !varies.contains(&key.raw())));
+    format!("{}\n", Json::array([entry].into_iter().chain(line.elements().skip(1))))
 }
 
 #[test]
@@ -34,7 +38,20 @@ fn a_store_of_format_1_opens_whole() {
     let site = Site::file();
     std::fs::write(&site.location, std::fs::read(fixture("store.redb")).unwrap()).unwrap();
     let (store, bob) = (site.open(), Partition::new("chat", "bob@example.com"));
-    assert!(everything(&store) == std::fs::read_to_string(fixture("contents.jsonl")).unwrap());
+    let lines = std::fs::read_to_string(fixture("contents.jsonl")).unwrap();
+    let expected: String = lines.lines().map(|line| comparable(line.parse().unwrap())).collect();
+    assert!(everything(&store) == expected);
+    assert_sound(&store);
+    assert_eq!(store.search(&ada(), "Brest", Some(1)).unwrap().len(), 1);
+    assert_eq!(store.stats().unwrap().total.conversations, 7);
+    assert!(
+        files(site.directory()) == [(site.location.clone(), std::fs::read(fixture("store.redb")).unwrap())]
+    );
+
+    // The first write migrates it.
+    assert!(!store.delete(&bob, "never there").unwrap());
+    assert!(files(site.directory())[0].1 != std::fs::read(fixture("store.redb")).unwrap());
+    assert!(everything(&site.open()) == expected);
     assert_sound(&store);
 
     // What no read shows: a tombstone, a past title, a report's number, an alias and waiting history.
@@ -57,68 +74,4 @@ fn a_store_of_format_1_opens_whole() {
     store.append(&bob, "long", &exchange("later")).unwrap();
     assert_eq!(store.delete_partition(&bob).unwrap(), 4);
     assert_sound(&store);
-}
-
-#[test]
-#[ignore = "made the fixture, which must never be made again"]
-fn write_the_fixture() {
-    assert!(!fixture("store.redb").exists());
-    let (store, bob, mut random) =
-        (Store::open(fixture("store.redb")).unwrap(), Partition::new("chat", "bob@example.com"), Random(1));
-    assert_eq!(store.import(&[sample_history()], &plainly()).unwrap().added, 3);
-
-    // Packed and loose runs, both compressions, a row in pieces, each kind of shared value, and a patch.
-    let mut long = v2("long", &[]);
-    long.header.extra.push(("later".into(), Json::parse(r#"[1.0,18446744073709551616,"\ud83d"]"#).unwrap()));
-    long.header.bookmark_state_id = Some("bookmark".into());
-    store.put(&bob, &long.into()).unwrap();
-    for number in 0..20 {
-        let system_prompt =
-            Some("You answer questions about tides, briefly, and in metres above chart datum.".into());
-        let values = (number % 7 == 0).then(|| json(json!({"number": number})));
-        store
-            .append(
-                &bob,
-                "long",
-                &NewExchange {
-                    id: Some(format!("x{number}").into()),
-                    system_prompt,
-                    values,
-                    ..exchange(&random.words(60))
-                },
-            )
-            .unwrap();
-    }
-    store.append(&bob, "long", &under("x3", picture("look", &random.bytes(9000)))).unwrap();
-    store.add_message(&bob, "long", "look", &widget(&random.words(20))).unwrap();
-    store.add_message(&bob, "long", "look", &Message::assistant(random.words(3200))).unwrap();
-    store.append(&bob, "long", &NewExchange { turns: None, ..exchange(&random.words(1200)) }).unwrap();
-    let mut long = store.get(&bob, "long").unwrap().unwrap();
-    let window = Json::array(long.turns(Some("x5")).unwrap().elements().skip(2));
-    long.content_mut("x5")
-        .unwrap()
-        .set_entry(StateEntry::TURNS, Some(StateEntry::new("chatlas", Mode::Snapshot, window)));
-    long.content_mut("x19")
-        .unwrap()
-        .set_entry("app:unknown", Some(StateEntry::new("other", Mode::Delta, Json::null())));
-    long.content_mut("x18")
-        .unwrap()
-        .set_entry(StateEntry::TURNS, Some(StateEntry::new("other", Mode::Delta, turns(&["a"]))));
-    store.put(&bob, &long.into()).unwrap();
-
-    let mut unversioned = value(&v1("converted", &["a"]).to_json());
-    unversioned["nodes"]["n_0001"]["ui"][0]["version"].take();
-    for record in [
-        turntree::RecordV1::from_json(&json(unversioned)).unwrap(),
-        v1("deleted", &["a"]),
-        v1("renamed", &["a"]),
-    ] {
-        store.put(&bob, &record.into()).unwrap();
-    }
-    store.append(&bob, "converted", &exchange("b")).unwrap();
-    store.delete(&bob, "deleted").unwrap();
-    ["First", "Second"].into_iter().for_each(|title| store.rename(&bob, "renamed", title).unwrap());
-    store.apply_report(&bob, "told", &Reporter::named("tab").report(&[Message::user("a")]).unwrap()).unwrap();
-    store.compact().unwrap();
-    std::fs::write(fixture("contents.jsonl"), everything(&store)).unwrap();
 }

@@ -54,10 +54,9 @@ fn edit_retry_and_regenerate_open_siblings() {
     on_both(|site| {
         let (store, p) = (site.open(), ada());
         put(&store, &v2("c", &["a", "b", "c"]));
-        assert!(store.retry(&p, "c", "b").is_err());
-        let regenerated = store.regenerate(&p, "c", "b").unwrap();
+        let regenerated = store.retry(&p, "c", "b").unwrap();
         assert!(store.edit(&p, "c", "b", Message::user("off the branch")).is_err());
-        let retried = store.retry(&p, "c", &regenerated).unwrap();
+        let retried = store.regenerate(&p, "c", &regenerated).unwrap();
         let edited = store.edit(&p, "c", &retried, Message::user("B")).unwrap();
         assert_eq!(store.siblings(&p, "c", "b").unwrap(), ["b".into(), regenerated, retried, edited.clone()]);
         assert_eq!(texts(&store.transcript(&p, "c").unwrap()), ["a", "re: a", "B"]);
@@ -108,7 +107,8 @@ fn mixed_or_malformed_state_is_stored_but_not_folded() {
         let (store, mut record) = (site.open(), v2("c", &["a", "b", "c"]));
         let mut set = |node, key, entry| record.content_mut(node).unwrap().set_entry(key, Some(entry));
         set("b", StateEntry::TURNS, StateEntry::new("other", Mode::Delta, turns(&["b"])));
-        set("c", "app:unknown", StateEntry::new("x", Mode::Snapshot, json(json!(1))));
+        set("a", "app:own", StateEntry::new("x", Mode::Snapshot, json(json!(1))));
+        set("c", StateEntry::VALUES, StateEntry::new("x", Mode::Snapshot, json(json!(1))));
         put(&store, &record);
         assert_eq!(get(&store, "c"), record);
         assert!(!store.state(&ada(), "c", Some("b")).unwrap().available);

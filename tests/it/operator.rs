@@ -9,12 +9,17 @@ fn bob() -> Partition {
     Partition::new("chat", "bob")
 }
 
-/// Saves a conversation that was begun and last used on this day of 2026's first month.
+/// Imports a conversation that was begun and last used on this day of 2026's first month.
 fn dated(store: &Store, partition: &Partition, id: &str, day: usize) {
     let mut record = v1(id, &["a"]);
     record.header.created_at = format!("2026-01-{day:02}T00:00:00Z").parse().unwrap();
     record.header.updated_at = record.header.created_at.clone();
-    store.put(partition, &record.into()).unwrap();
+    let (site, selection) = (Site::file(), partition.into());
+    std::fs::write(site.path("old.json"), record.to_json().as_str()).unwrap();
+    assert_eq!(
+        store.import(&[site.path("old.json")], &TransferOptions { selection, ..plainly() }).unwrap().added,
+        1
+    );
 }
 
 #[test]

@@ -115,7 +115,10 @@ fn an_idle_tabs_report_does_not_undo_a_deletion() {
         send(&store, &ada(), &mut reporter, &chat(&["u1", "a1"]));
         assert!(ids(&store, &ada()).is_empty());
         send(&store, &ada(), &mut reporter, &chat(&["u1", "a1", "u2"]));
-        assert_eq!(store.transcript(&ada(), "c").unwrap(), chat(&["u1", "a1", "u2"]));
+        assert_eq!(store.transcript(&ada(), "c").unwrap(), chat(&["u2"]));
+        send(&store, &ada(), &mut reporter, &chat(&["u1", "a1", "u2", "a2"]));
+        assert_eq!(store.transcript(&ada(), "c").unwrap(), chat(&["u2", "a2"]));
+        assert_eq!(store.search(&ada(), "u1", None).unwrap(), []);
     });
 }
 

@@ -136,7 +136,15 @@ fn titles_only_rise_and_a_stale_tab_can_still_rename() {
         assert_eq!(titled(&["a", "b"], "Generated", Some(TitleSource::Llm)), "Mine");
         assert_eq!(titled(&["a"], "New", Some(TitleSource::User)), "New");
         assert_eq!(titled(&["a"], "Mine", Some(TitleSource::User)), "New");
-        assert_eq!(titled(&["a", "b"], "Mine", Some(TitleSource::User)), "Mine");
+
+        // With no base, this may be a way back or a stale tab.
+        let mut unclear = v1("c", &["a", "b"]);
+        (unclear.header.title, unclear.header.title_source) = ("Mine".into(), Some(TitleSource::User));
+        let unclear = unclear.into();
+        assert!(matches!(store.put(&ada(), &unclear), Err(Error::Conflict { .. })));
+        let revision = store.entry(&ada(), "c").unwrap().unwrap().revision;
+        store.expecting(revision).put(&ada(), &unclear).unwrap();
+        assert_eq!(get(&store, "c").header.title, "Mine");
     });
 }
 
@@ -156,7 +164,7 @@ fn a_stored_descendant_is_pinned_when_a_stale_tab_recaptures_its_parent() {
 }
 
 #[test]
-fn a_deleted_conversation_returns_only_with_a_newer_exchange() {
+fn a_deleted_conversation_keeps_only_what_is_added_afterwards() {
     on_both(|site| {
         let (store, mut record) = (site.open(), v1("c", &["a"]));
         put(&store, &record);
@@ -167,7 +175,7 @@ fn a_deleted_conversation_returns_only_with_a_newer_exchange() {
         assert!(ids(&store, &ada()).is_empty());
         say(&mut record, "b");
         assert_eq!(put(&store, &record).outcome, Outcome::Restored);
-        assert_eq!(store.turns(&ada(), "c", None).unwrap(), turns(&["a", "b"]));
+        assert_eq!(store.turns(&ada(), "c", None).unwrap(), turns(&["b"]));
     });
 }
 

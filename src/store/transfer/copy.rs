@@ -2,9 +2,9 @@
 
 use super::pipeline::Parcel;
 use super::{Subject, Transfer, TransferOptions};
-use crate::store::batch::Prepared;
-use crate::store::inventory::{self, Shelf};
-use crate::tables::Deletions;
+use crate::store::read::inventory::{self, Shelf};
+use crate::store::write::batch::Prepared;
+use crate::tables::tombstones::Deletions;
 use crate::{Error, Result, Selection, Store};
 
 impl Store {
@@ -16,8 +16,8 @@ impl Store {
     pub fn copy(&self, target: &Self, options: &TransferOptions<'_>) -> Result<Transfer> {
         let (shelves, tally) = self.survey(&options.selection)?;
         let parcel = |(shelf, id): (&Shelf, &str)| {
-            let prepare = |(record, original)| Prepared::new(shelf.partition.clone(), &record, original);
-            let prepared = self.load(shelf, id).and_then(|found| found.map(prepare).transpose());
+            let prepare = |(rows, original)| Prepared::of_rows(shelf.partition.clone(), rows, original);
+            let prepared = self.load_rows(shelf, id).and_then(|found| found.map(prepare).transpose());
             Parcel { subject: Subject::stored(&shelf.partition, id), repairs: Vec::new(), prepared }
         };
         let all = inventory::conversations(&shelves);

@@ -7,7 +7,7 @@ use std::path::Path;
 use super::export::{Survey, create_directory, create_file};
 use super::{Transfer, TransferOptions};
 use crate::formats::write;
-use crate::history::Written;
+use crate::shinychat::history::Written;
 use crate::{Error, Format, Header, Result, Store};
 
 impl Store {

@@ -1,9 +1,9 @@
 //! The way back, in place.
 
 use super::{NoteKind, Subject, Transfer, TransferOptions, own};
-use crate::store::inventory;
-use crate::store::place::{Commit, Place};
-use crate::tables::AnyDraft;
+use crate::shinychat::stored;
+use crate::store::read::inventory;
+use crate::store::write::target::{Commit, Target};
 use crate::{Result, Schema, Store};
 
 impl Store {
@@ -18,7 +18,7 @@ impl Store {
         let all = inventory::conversations(&shelves);
         for (done, &(shelf, id)) in (1..).zip(&all) {
             let subject = Subject::stored(&shelf.partition, id);
-            match own(self.at(&shelf.partition, id, |place| place.downgrade(dry_run)))? {
+            match own(self.at(&shelf.partition, id, |target| target.downgrade(dry_run)))? {
                 Ok(Some(dropped)) => {
                     tally.updated += 1;
                     tally.note(NoteKind::Dropped, &subject, dropped);
@@ -32,13 +32,20 @@ impl Store {
     }
 }
 
-impl Place<'_> {
+impl Target<'_> {
     /// With what is dropped. None if the conversation is no longer v2.
     fn downgrade(&self, dry_run: bool) -> Result<(Commit, Option<Vec<String>>)> {
-        let Some(AnyDraft::V2(draft)) = self.open()? else { return Ok((Commit::default(), None)) };
-        let downgrade = draft.record()?.downgrade()?;
-        let commit =
-            if dry_run { Commit::default() } else { self.commit(draft.successor(&downgrade.record))? };
+        let Some(draft) = self.open()?.filter(|draft| Schema::stored(draft.info()) == Schema::V2) else {
+            return Ok((Commit::default(), None));
+        };
+        let (downgrade, mut next) =
+            (stored::record_as::<crate::Exchange>(&draft)?.downgrade()?, draft.successor());
+        if dry_run {
+            return Ok((Commit::default(), Some(downgrade.dropped)));
+        }
+        // It is no use of the conversation.
+        next.set_written(draft.head().life.written);
+        let commit = stored::fill(&mut next, &downgrade.record).and_then(|()| self.commit(next))?;
         Ok((commit, Some(downgrade.dropped)))
     }
 }

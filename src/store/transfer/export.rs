@@ -5,9 +5,9 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use super::{NoteKind, Subject, Transfer, TransferOptions, own};
-use crate::history::{self, Directory, Written};
-use crate::store::inventory::{self, Shelf};
+use crate::shinychat::history::{self, Directory, Written};
 use crate::store::parallel;
+use crate::store::read::inventory::{self, Shelf};
 use crate::{AnyRecord, Error, Format, Partition, RecordV1, Result, Schema, Selection, Store};
 
 /// The selected conversations, and the failures met while finding them.
@@ -17,25 +17,30 @@ pub(super) type Survey = (Vec<Shelf>, Transfer);
 pub(super) struct Outgoing {
     pub(super) record: AnyRecord,
     original: Option<RecordV1>,
+    written: i64,
     dropped: Vec<String>,
 }
 
 impl Outgoing {
-    fn new((record, original): (AnyRecord, Option<RecordV1>), schema: Option<Schema>) -> Result<Self> {
+    fn new(
+        (record, original, written): (AnyRecord, Option<RecordV1>, i64),
+        schema: Option<Schema>,
+    ) -> Result<Self> {
         Ok(match (record, schema) {
             (AnyRecord::V1(record), Some(Schema::V2)) => {
                 let upgrade = record.upgrade();
                 Self {
                     record: upgrade.record.into(),
                     original: (!upgrade.lossless).then_some(record),
+                    written,
                     dropped: upgrade.warnings,
                 }
             }
             (AnyRecord::V2(record), Some(Schema::V1)) => {
                 let downgrade = record.downgrade()?;
-                Self { record: downgrade.record.into(), original: None, dropped: downgrade.dropped }
+                Self { record: downgrade.record.into(), original: None, written, dropped: downgrade.dropped }
             }
-            (record, _) => Self { record, original, dropped: Vec::new() },
+            (record, _) => Self { record, original, written, dropped: Vec::new() },
         })
     }
 }
@@ -131,11 +136,12 @@ impl Store {
         options: &TransferOptions<'_>,
     ) -> Result<Transfer> {
         let (mut out, failed) = (BufWriter::with_capacity(1 << 16, out), |error| Error::io(name, error));
-        let tally = self.send(survey, schema, options, |partition, Outgoing { record, original, .. }| {
-            out.write_all(history::envelope(partition, record, original.as_ref()).as_bytes())
-                .map_err(failed)?;
-            Ok(Ok(Some(Written::New)))
-        })?;
+        let tally =
+            self.send(survey, schema, options, |partition, Outgoing { record, original, written, .. }| {
+                out.write_all(history::envelope(partition, record, original.as_ref(), *written).as_bytes())
+                    .map_err(failed)?;
+                Ok(Ok(Some(Written::New)))
+            })?;
         out.flush().map(|()| tally).map_err(failed)
     }
 

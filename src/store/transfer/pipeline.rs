@@ -4,8 +4,8 @@ use std::sync::mpsc::sync_channel;
 use std::thread;
 
 use super::{NoteKind, Subject, Transfer, TransferOptions, own};
-use crate::store::batch::Prepared;
 use crate::store::parallel;
+use crate::store::write::batch::Prepared;
 use crate::{Error, Outcome, Result, Store};
 
 /// A batch is committed at this many bytes of rows, or this many conversations. Other writers wait for one at most.

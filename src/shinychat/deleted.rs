@@ -1,0 +1,286 @@
+//! Recognises what was deleted in a copy that still has it, so that only what is new in the copy is saved.
+//!
+//! A tombstone has the time at which the conversation was created, which every copy of it shares; the time of
+//! its newest exchange; and a short hash of each node.
+
+use foldhash::HashSet;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::chat::{TURNS, state};
+use crate::codec::rows::{Deletion, Tombstone};
+use crate::fold::Fold;
+use crate::model::{Info, Ix, Nodes, Part, Shown, StateKey, hash_all};
+use crate::tables::{Draft, Head};
+use crate::{Exchange, Header, Json, Message, Mode, Record, Result, Schema, StateEntry, Status, Timestamp};
+
+fn short(kind: u64, numbers: [u64; 2]) -> [u8; 4] {
+    (hash_all([kind, numbers[0], numbers[1]]) as u32).to_le_bytes()
+}
+
+/// The hash of what a node displays. It is all that a transcript report can be matched by.
+fn of_shown(shown: Shown) -> [u8; 4] {
+    short(0, [shown.digest, shown.count.into()])
+}
+
+/// The hash of what never changes in a node: its id, with its time or in v1 its turns.
+fn of_node(nodes: &impl Nodes, ix: Ix, schema: Schema) -> [u8; 4] {
+    let summary = nodes.summary(ix);
+    let constant =
+        if schema == Schema::V1 { summary.version_of(Part::Entry(TURNS)) } else { summary.created as u64 };
+    short(1, [xxh3_64(nodes.tree().id(ix).as_bytes()), constant])
+}
+
+fn of_title(info: &Info) -> [u8; 4] {
+    short(2, [info.version_of(Part::Title), 0])
+}
+
+/// The tombstone of a whole conversation.
+pub(crate) fn conversation(draft: &Draft<'_>) -> Tombstone {
+    let (info, tree, schema) = (draft.info(), draft.tree(), Schema::stored(draft.info()));
+    let newest = tree.all().map(|ix| draft.summary(ix).created).chain([info.created_at.micros()]).max();
+    let mut fingerprints = vec![of_title(info)];
+    for (ix, summary) in tree.all().map(|ix| (ix, draft.summary(ix))) {
+        // In v2, the time is enough to know all the older nodes by.
+        fingerprints.extend(
+            (schema == Schema::V1 || Some(summary.created) == newest).then(|| of_node(draft, ix, schema)),
+        );
+        fingerprints
+            .extend((schema == Schema::V2 && summary.shown.count > 0).then(|| of_shown(summary.shown)));
+    }
+    let (created, exchanges) = (Some(info.created_at.micros()), schema.exchanges(tree.len() as u64));
+    let deletions = vec![Deletion { created, newest, exchanges, form: schema.number() }];
+    Tombstone { revision: draft.head().life.revision, deletions, fingerprints }
+}
+
+/// The tombstone of a conversation that cannot be read: every copy made so far stays deleted.
+pub(crate) fn unreadable(head: Option<&Head>) -> Tombstone {
+    let deletion =
+        Deletion { created: None, newest: Some(Timestamp::now_micros()), exchanges: u64::MAX, form: 0 };
+    Tombstone {
+        revision: head.map_or(0, |head| head.life.revision),
+        deletions: vec![deletion],
+        fingerprints: Vec::new(),
+    }
+}
+
+/// The tombstone of some of a conversation's nodes.
+pub(crate) fn nodes(draft: &Draft<'_>, removed: impl Iterator<Item = Ix>) -> Option<Tombstone> {
+    let (schema, mut fingerprints) = (Schema::stored(draft.info()), Vec::new());
+    for (ix, summary) in removed.map(|ix| (ix, draft.summary(ix))) {
+        fingerprints.push(of_node(draft, ix, schema));
+        // A v1 node is known by its id alone in a copy that has been upgraded, where all have the record's time.
+        let upgraded =
+            short(1, [xxh3_64(draft.tree().id(ix).as_bytes()), draft.info().created_at.micros() as u64]);
+        fingerprints.extend((schema == Schema::V1).then_some(upgraded));
+        // A question alone may well be asked again.
+        fingerprints
+            .extend((summary.shown.count > summary.has_input.into()).then(|| of_shown(summary.shown)));
+    }
+    let deletion = Deletion {
+        created: Some(draft.info().created_at.micros()),
+        newest: None,
+        exchanges: 0,
+        form: schema.number(),
+    };
+    (!fingerprints.is_empty()).then(|| Tombstone { revision: 0, deletions: vec![deletion], fingerprints })
+}
+
+/// How many of these displayed messages, from the first, were deleted. Where the tombstone has no hashes of
+/// messages, `may_count` lets it go by their number, and the second result then has their hashes for next time.
+pub(crate) fn leading_messages(
+    tombstone: &Tombstone,
+    messages: &[Message],
+    may_count: bool,
+) -> (usize, Option<Tombstone>) {
+    let unhashed = tombstone
+        .deletions
+        .iter()
+        .filter(|own| may_count && (own.form != Schema::V2.number() || own.created.is_none()));
+    let counted =
+        unhashed.map(|own| own.exchanges).filter(|&exchanges| exchanges < u64::MAX).max().unwrap_or(0);
+    let (mut deleted, mut at, mut fingerprints) = (0, 0, Vec::new());
+    for (number, exchange) in (0..).zip(messages.chunk_by(|_, next| !next.has_role("user"))) {
+        let mut shown = Shown::default();
+        for message in exchange {
+            (at, shown) = (at + 1, shown.then(message));
+            if tombstone.has(of_shown(shown)) {
+                (deleted, shown) = (at, Shown::default());
+            }
+        }
+        if number < counted {
+            deleted = at;
+            fingerprints.push(of_shown(Shown::of(exchange)));
+        }
+    }
+    (deleted, (!fingerprints.is_empty()).then(|| Tombstone { fingerprints, ..Tombstone::default() }))
+}
+
+/// What is known of a copy, given a tombstone.
+pub(crate) struct Survivors {
+    /// The copy is of a conversation that was deleted whole.
+    pub(crate) is_of_deleted: bool,
+    /// The copy without what was deleted. None if it has none of that.
+    pub(crate) record: Option<Record>,
+}
+
+/// `stored` is the conversation that has the id now. Nothing that it has counts as deleted.
+pub(crate) fn survivors(
+    tombstone: &Tombstone,
+    (copy, info): (&impl Nodes, &Info),
+    stored: Option<&Draft<'_>>,
+) -> Result<Survivors> {
+    let (tree, schema, created) = (copy.tree(), Schema::stored(info), info.created_at.micros());
+    let applies = |own: &&Deletion| own.created.map_or(own.newest >= Some(created), |own| own == created);
+    let deletions: Vec<&Deletion> = tombstone.deletions.iter().filter(applies).collect();
+    let mut gone = vec![false; tree.len()];
+    for (ix, deletion) in tree.all().flat_map(|ix| deletions.iter().map(move |&deletion| (ix, deletion))) {
+        let time = Some(copy.summary(ix).created).filter(|_| schema == Schema::V2);
+        let is_counted = || schema.exchanges(u64::from(ix) + 1) <= deletion.exchanges;
+        let has_hashes =
+            deletion.created.is_some() && (deletion.form == schema.number() || deletion.newest.is_none());
+        gone[ix as usize] |= match has_hashes {
+            true => tombstone.has(of_node(copy, ix, schema)) || (time.is_some() && time < deletion.newest),
+            false => {
+                time.is_none_or(|time| Some(time) <= deletion.newest)
+                    && (is_counted() || (time.is_some() && time < deletion.newest))
+            }
+        };
+    }
+    if let Some(stored) = stored.filter(|stored| stored.info().created_at.micros() == created) {
+        for ix in tree.all().filter(|&ix| schema == Schema::V1 || tree.parent(ix).is_some()) {
+            let is_stored =
+                |there| of_node(stored, there, Schema::stored(stored.info())) == of_node(copy, ix, schema);
+            gone[ix as usize] &=
+                !(gone[ix as usize] && stored.tree().find(tree.id(ix)).is_some_and(is_stored));
+        }
+    }
+    let was_deleted = deletions.iter().any(|deletion| deletion.newest.is_some());
+    let is_root = |ix: Ix| schema == Schema::V2 && tree.parent(ix).is_none();
+    let lost_exchanges = tree.all().any(|ix| gone[ix as usize] && !is_root(ix));
+    // After `replace` or a forced import, the store has it all again.
+    let is_back = stored.is_some_and(|stored| {
+        stored.info().created_at.micros() == created && stored.info().title == info.title && !lost_exchanges
+    });
+    let is_of_deleted = was_deleted
+        && !is_back
+        && (lost_exchanges || tombstone.has(of_title(info)) || tombstone.fingerprints.is_empty());
+    let record = (is_of_deleted || lost_exchanges)
+        .then(|| without(copy, info, (&gone, tombstone), stored, is_of_deleted));
+    Ok(Survivors { is_of_deleted, record: record.transpose()? })
+}
+
+/// The copy without the nodes that are gone, and without their state in any other node's snapshot.
+fn without(
+    copy: &impl Nodes,
+    info: &Info,
+    (gone, tombstone): (&[bool], &Tombstone),
+    stored: Option<&Draft<'_>>,
+    is_of_deleted: bool,
+) -> Result<Record> {
+    let tree = copy.tree();
+    let root = tree.roots().first().copied().filter(|_| Schema::stored(info) == Schema::V2);
+    let is_gone = |ix: Ix| if Some(ix) == root { is_of_deleted } else { gone[ix as usize] };
+    let mut is_below_gone = vec![false; tree.len()];
+    let (mut deleted, mut standing) = (HashSet::default(), HashSet::default());
+    for ix in tree.top_down() {
+        is_below_gone[ix as usize] =
+            tree.parent(ix).is_some_and(|parent| is_gone(parent) || is_below_gone[parent as usize]);
+        if is_gone(ix) || !is_below_gone[ix as usize] {
+            let pieces = if is_gone(ix) { &mut deleted } else { &mut standing };
+            for (key, entry) in &copy.exchange(ix)?.state {
+                pieces.extend(hashed_pieces(StateKey::of(key), &entry.data).map(|(hash, _)| hash));
+            }
+        }
+    }
+    deleted.retain(|hash| !standing.contains(hash));
+
+    let mut contents = Vec::new();
+    for ix in tree.all() {
+        contents.push(match () {
+            () if Some(ix) == root && is_of_deleted => {
+                Some(match stored.and_then(|stored| Some((stored, *stored.tree().roots().first()?))) {
+                    Some((stored, own)) if stored.tree().id(own) == tree.id(ix) => {
+                        stored.exchange(own)?.into_owned()
+                    }
+                    _ => Exchange::new(info.created_at.clone(), Status::Ok, None),
+                })
+            }
+            () if is_gone(ix) => late_reply(copy, ix, tombstone).transpose()?.filter(|_| is_of_deleted),
+            () if is_below_gone[ix as usize] => Some(scrubbed(copy, ix, &deleted)?),
+            () => Some(copy.exchange(ix)?.into_owned()),
+        });
+    }
+    let tree = tree.keeping(&contents.iter().map(Option::is_some).collect::<Vec<_>>())?;
+    Ok(Record::assemble(
+        Header::from_stored(info, None),
+        tree,
+        contents.into_iter().flatten().map(Into::into).collect(),
+    ))
+}
+
+/// The reply alone, if the node had only its question when it was deleted.
+fn late_reply(copy: &impl Nodes, ix: Ix, tombstone: &Tombstone) -> Option<Result<Exchange>> {
+    let exchange = match copy.exchange(ix) {
+        Ok(exchange) => exchange,
+        Err(error) => return Some(Err(error)),
+    };
+    let mut prefixes = exchange.displayed().scan(Shown::default(), |shown, message| {
+        *shown = shown.then(message);
+        Some(*shown)
+    });
+    let had_question = tombstone.has(of_shown(prefixes.next().filter(|_| exchange.input.is_some())?));
+    if !had_question || exchange.messages.is_empty() || prefixes.any(|shown| tombstone.has(of_shown(shown))) {
+        return None;
+    }
+    let turns = exchange.entry(StateEntry::TURNS).map(|entry| {
+        let all: Vec<Json> = entry.data.elements().collect();
+        let reply =
+            all.rsplit(|turn| turn.get("role").is_none_or(|role| role.as_str() != "\"assistant\"")).next();
+        (
+            StateEntry::TURNS.into(),
+            StateEntry { data: Json::array(reply.unwrap_or_default()), ..entry.clone() },
+        )
+    });
+    Some(Ok(Exchange { input: None, state: turns.into_iter().collect(), ..exchange.clone().into_owned() }))
+}
+
+/// The items of a list, the members of an object, or any other value whole, each with a hash.
+fn hashed_pieces(key: StateKey, data: &Json) -> impl Iterator<Item = (u64, (Option<crate::Text>, Json))> {
+    let whole = (!data.is_array() && !data.is_object()).then(|| (None, data.clone()));
+    let members = data.members().map(|(name, value)| (Some(name.into()), value));
+    data.elements().map(|item| (None, item)).chain(members).chain(whole).map(
+        move |piece: (Option<crate::Text>, Json)| {
+            let name = piece.0.as_ref().map_or("", crate::Text::escaped);
+            (hash_all([key.0, xxh3_64(name.as_bytes()), xxh3_64(piece.1.as_str().as_bytes())]), piece)
+        },
+    )
+}
+
+/// A node that was added below deleted ones, without what its snapshots repeat of those.
+fn scrubbed(copy: &impl Nodes, ix: Ix, deleted: &HashSet<u64>) -> Result<Exchange> {
+    let mut exchange = copy.exchange(ix)?.into_owned();
+    for (name, entry) in exchange.state.clone().into_iter().filter(|(_, entry)| entry.mode == Mode::Snapshot)
+    {
+        let key = StateKey::of(&name);
+        let above = entry
+            .data
+            .is_array()
+            .then(|| Fold::new(copy, copy.tree().parent(ix), key).snapshot(copy))
+            .transpose()?
+            .flatten();
+        let left = hashed_pieces(key, &entry.data)
+            .filter(|(hash, _)| !deleted.contains(hash))
+            .map(|(_, piece)| piece);
+        let clean = match above.and_then(|above| state::strip_prefix(&entry.data, &above.data)) {
+            Some(added) => Some((Mode::Delta, added)),
+            None if entry.data.is_array() => Some((Mode::Snapshot, Json::array(left.map(|(_, item)| item)))),
+            None if entry.data.is_object() => Some((
+                Mode::Snapshot,
+                Json::object(left.map(|(name, value)| (name.unwrap_or_default(), value))),
+            )),
+            None => left.last().map(|(_, whole)| (Mode::Snapshot, whole)),
+        };
+        exchange.set_state(&name, clean.map(|(mode, data)| StateEntry { mode, data, ..entry.clone() }));
+    }
+    Ok(exchange)
+}

@@ -2,6 +2,7 @@
 
 mod access;
 mod login;
+mod migration;
 mod outages;
 mod pooler;
 mod proxy;

@@ -229,7 +229,8 @@ pub(super) fn create_file(
     }
     file.as_file().sync_all().map_err(failed)?;
     target.publish(tally, || {
-        Ok(drop(if overwrite { file.persist(path) } else { file.persist_noclobber(path) }?))
+        if overwrite { file.persist(path) } else { file.persist_noclobber(path) }?;
+        Ok(())
     })
 }
 

@@ -1,28 +1,27 @@
-//! `cargo bench`: turntree with its default settings, beside SQLite and bare redb.
+//! `cargo bench`: turntree with its default settings, beside SQLite and a bare sync.
+//!
+//! `cargo bench -- upkeep` measures what backup, verify and compact do to an app, on a store of 2 GB.
 
+mod commits;
 mod operations;
 mod peers;
+mod upkeep;
 mod workload;
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use criterion::Criterion;
-use peers::{BareRedb, Sqlite};
+use peers::Sqlite;
 use turntree::{Json, NewExchange, Partition, Reporter, Store};
 use workload::Workload;
 
-const THREADS: usize = 32;
 /// The conversation is started again after so many appends, so that its length stays about as named.
 const WINDOW: usize = 16;
 
 /// Each is the time of the first benchmark over that of the second.
-const RATIOS: [[&str; 2]; 9] = [
+const RATIOS: [[&str; 2]; 5] = [
     ["append/at 10000", "append/at 10"],
-    ["append/at 10000", "append/bare redb"],
-    ["append/at 10", "append/bare redb"],
-    ["append/at 10", "append/SQLite"],
-    ["32 threads/SQLite", "32 threads/turntree"],
     ["turns/SQLite 100", "turns/turntree 100"],
     ["turns/SQLite 1000", "turns/turntree 1000"],
     ["turns/SQLite 100 opened", "turns/turntree 100 opened"],
@@ -72,55 +71,6 @@ fn append(criterion: &mut Criterion) {
             bencher.iter_custom(|runs| (0..runs).map(&mut once).sum())
         });
         println!("an append at {length} writes {} bytes\n", written / count.max(1) as u64);
-    }
-    let (mut redb, mut sqlite) =
-        (BareRedb::open(&directory.path().join("redb")), Sqlite::open(&directory.path().join("sqlite")));
-    type Append<'a> = &'a mut dyn FnMut(&NewExchange);
-    let peers: [(&str, Append<'_>); 2] =
-        [("bare redb", &mut |new| redb.append(new)), ("SQLite", &mut |new| sqlite.append("c", new, false))];
-    for (name, append) in peers {
-        let mut workload = Workload::new();
-        let mut once = |_| {
-            let exchange = workload.exchange();
-            timed(|| append(&exchange))
-        };
-        group.bench_function(name, |bencher| bencher.iter_custom(|runs| (0..runs).map(&mut once).sum()));
-    }
-}
-
-/// The time for every thread to append once to a conversation of its own.
-fn threads(criterion: &mut Criterion) {
-    let (mut group, directory) = (criterion.benchmark_group("32 threads"), scratch());
-    // Long samples, in which starting the threads counts for little.
-    group
-        .sampling_mode(criterion::SamplingMode::Flat)
-        .sample_size(10)
-        .measurement_time(Duration::from_secs(4));
-    let store = Store::open(directory.path().join("store")).unwrap();
-    (0..THREADS).for_each(|thread| store.create(&ada(), &thread.to_string(), "Tides").unwrap());
-    // One connection behind a lock is far quicker than one for each thread, whose waits are sleeps.
-    let sqlite = std::sync::Mutex::new(Sqlite::open(&directory.path().join("sqlite")));
-    type Append<'a> = &'a (dyn Fn(&str, &NewExchange) + Sync);
-    let both: [(&str, Append<'_>); 2] = [
-        ("turntree", &|id, new| _ = store.append(&ada(), id, new).unwrap()),
-        ("SQLite", &|id, new| sqlite.lock().unwrap().append(id, new, false)),
-    ];
-    for (name, append) in both {
-        let mut workload = Workload::new();
-        group.bench_function(name, |bencher| {
-            bencher.iter_custom(|runs| {
-                let work: Vec<Vec<NewExchange>> =
-                    (0..THREADS).map(|_| (0..runs).map(|_| workload.exchange()).collect()).collect();
-                let run = |thread: usize| {
-                    work[thread].iter().for_each(|exchange| append(&thread.to_string(), exchange))
-                };
-                timed(|| {
-                    std::thread::scope(|scope| {
-                        (0..THREADS).for_each(|thread| _ = scope.spawn(move || run(thread)))
-                    })
-                })
-            });
-        });
     }
 }
 
@@ -219,6 +169,21 @@ fn median(results: &Path, name: &str, since: std::time::SystemTime) -> Option<f6
 }
 
 fn main() {
+    if commits::run_as_worker() {
+        return;
+    }
+    // These need means and tails of runs that take turns, which criterion does not give.
+    let filter = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
+    for (name, measure) in commits::ALL {
+        if name.contains(filter.as_deref().unwrap_or_default()) {
+            measure();
+        }
+    }
+    match filter.as_deref() {
+        Some("upkeep") => return upkeep::all(),
+        Some(filter) if filter.starts_with("commits") => return,
+        _ => {}
+    }
     let (results, start) =
         (Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("criterion"), std::time::SystemTime::now());
     let criterion = Criterion::default()
@@ -226,7 +191,7 @@ fn main() {
         .sample_size(30)
         .warm_up_time(Duration::from_millis(300));
     let mut criterion = criterion.measurement_time(Duration::from_secs(2)).configure_from_args();
-    for group in [append, threads, turns, report, operations::all] {
+    for group in [append, turns, report, operations::all] {
         group(&mut criterion);
     }
     for names in RATIOS {

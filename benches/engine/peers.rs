@@ -1,8 +1,9 @@
 //! What turntree is measured against.
 
+use std::fs::File;
+use std::io::{Seek, Write};
 use std::path::Path;
 
-use redb::{ConcurrencyMode, Database, TableDefinition};
 use rusqlite::{Connection, TransactionBehavior, params};
 use turntree::{Json, NewExchange};
 
@@ -59,29 +60,24 @@ impl Sqlite {
     }
 }
 
-/// The least that an append could ask of redb: a row in each of three tables, shared between processes.
-pub struct BareRedb(Database, u64);
+/// The least that a durable append can cost: its text written into blocks that exist, and one `fdatasync`.
+pub struct BareSync(File);
 
-impl BareRedb {
+impl BareSync {
+    const LEN: u64 = 1 << 20;
+
     pub fn open(path: &Path) -> Self {
-        Self(redb::Builder::new().set_concurrency_mode(ConcurrencyMode::MultiWriter).create(path).unwrap(), 0)
+        let mut file = File::create(path).unwrap();
+        (0..Self::LEN / 4096).for_each(|_| file.write_all(&[0; 4096]).unwrap());
+        file.sync_all().and_then(|()| file.rewind()).unwrap();
+        Self(file)
     }
 
     pub fn append(&mut self, exchange: &NewExchange) {
-        self.1 += 1;
-        let transaction = self.0.begin_write().unwrap();
-        let rows = [
-            ("heads", 0, &[0; 100][..]),
-            ("links", self.1, &[0; 60]),
-            ("bodies", self.1, exchange.turns.as_ref().unwrap().as_str().as_bytes()),
-        ];
-        for (table, key, value) in rows {
-            transaction
-                .open_table(TableDefinition::<u64, &[u8]>::new(table))
-                .unwrap()
-                .insert(key, value)
-                .unwrap();
+        if self.0.stream_position().unwrap() > Self::LEN - (64 << 10) {
+            self.0.rewind().unwrap();
         }
-        transaction.commit().unwrap();
+        self.0.write_all(exchange.turns.as_ref().unwrap().as_str().as_bytes()).unwrap();
+        self.0.sync_data().unwrap();
     }
 }

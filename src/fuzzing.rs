@@ -1,5 +1,6 @@
 //! Entry points to the decoders that have no public one. They are no part of the API.
 
+pub use crate::backend::fuzz_log as read_log;
 use crate::chat::{capture, edit, state};
 use crate::model::Nodes;
 use crate::shinychat::history;

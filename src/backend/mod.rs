@@ -13,6 +13,8 @@ use std::time::Duration;
 
 #[cfg(feature = "faults")]
 pub use self::file::faults;
+#[cfg(feature = "fuzzing")]
+pub use self::file::fuzz_log;
 pub(crate) use self::file::{backup, sync_name};
 use self::location::Kind;
 pub use self::location::{display_location, is_database};
@@ -182,7 +184,7 @@ pub struct Compaction {
     pub bytes_before: u64,
     /// The store's size after.
     pub bytes_after: u64,
-    /// Whether the file was rewritten, which leaves no trace of deleted content. That needs sole access.
+    /// Whether the file was rewritten, which leaves no trace of deleted content.
     pub erased: bool,
 }
 
@@ -202,7 +204,7 @@ pub(crate) trait Backend: Send + Sync {
         Ok(())
     }
 
-    /// Whether a write that began now would wait for other threads, whatever they are writing.
+    /// Whether a write that began now would compete with other threads or processes for one lock.
     fn is_busy(&self) -> bool {
         false
     }

@@ -30,6 +30,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 pub(crate) use self::disk::sync_name;
+#[cfg(feature = "fuzzing")]
+pub use self::log::frame::fuzz as fuzz_log;
 pub(crate) use self::place::backup;
 
 use self::failure::is_secondhand;

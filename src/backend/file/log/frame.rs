@@ -88,11 +88,14 @@ pub(crate) fn encode(changes: &Changes, at: Position, synced: u32, salt: u64) ->
     for body in content.chunks(BODY) {
         frame.extend_from_slice(&header);
         frame.extend_from_slice(body);
-        if let Some((own, rest)) = frame.last_chunk_mut::<SECTOR>().map(|sector| sector.split_at_mut(4)) {
-            own.copy_from_slice(&crc32fast::hash(rest).to_le_bytes());
-        }
     }
+    frame.chunks_mut(SECTOR).for_each(seal);
     (frame, Position { sector: at.sector + sectors as u32, checksum, ..at })
+}
+
+fn seal(sector: &mut [u8]) {
+    let (checksum, rest) = sector.split_at_mut(4);
+    checksum.copy_from_slice(&crc32fast::hash(rest).to_le_bytes());
 }
 
 /// Marks the start of a table's rows, where a row would give its length.
@@ -165,4 +168,23 @@ pub(crate) fn decode(bytes: &[u8], at: Position) -> Decoded {
         return changes.map_or(Decoded::Damaged, |changes| Decoded::Frame(changes, after));
     }
     Decoded::CutOff
+}
+
+/// Decodes `bytes` as sectors and as rows, and checks that any rows come back from a frame unless it is changed.
+#[cfg(feature = "fuzzing")]
+pub fn fuzz(bytes: &[u8]) {
+    let start = Position::start(1);
+    // With checksums that agree, so that the decoder goes on to the rest.
+    let mut sectors = bytes.to_vec();
+    sectors.resize(bytes.len().next_multiple_of(SECTOR), 0);
+    sectors.chunks_mut(SECTOR).for_each(seal);
+    decode(&sectors, start);
+
+    let Some(changes) = decode_rows(bytes) else { return };
+    let (mut frame, after) = encode(&changes, start, 0, 0);
+    assert!(matches!(decode(&frame, start), Decoded::Frame(found, end) if found == changes && end == after));
+    assert!(matches!(decode(&frame, Position { checksum: 2, ..start }), Decoded::End));
+    let at = crc32fast::hash(bytes) as usize % frame.len();
+    frame.iter_mut().skip(at).take(1).for_each(|byte| *byte ^= 1);
+    assert!(matches!(decode(&frame, start), Decoded::Damaged));
 }

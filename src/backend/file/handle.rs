@@ -2,7 +2,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::disk::Disk;
@@ -93,9 +93,9 @@ impl Handle {
                 Ok(None)
             };
         }
-        let (Some(writer), Some(mut locked)) = (self.writer()?, self.lock(deadline)?) else {
-            return Ok(None);
-        };
+        let Some(writer) = self.writer()? else { return Ok(None) };
+        let _present = Arc::clone(&writer.present);
+        let Some(mut locked) = self.lock(deadline)? else { return Ok(None) };
         let (view, tip) = locked.begin()?;
         let (changes, result) = match Transaction::run(&view, job) {
             Ok(changes) => (changes, Ok(Some(()))),
@@ -111,7 +111,7 @@ impl Handle {
     }
 
     pub(super) fn is_busy(&self) -> bool {
-        self.writer.get().is_some_and(|writer| writer.queue.is_taken())
+        self.writer.get().is_some_and(Writer::is_busy)
     }
 
     pub(super) fn close(&mut self) -> Result<()> {

@@ -8,6 +8,9 @@ use crate::Result;
 use crate::backend::fork::lock;
 use crate::wait::Deadline;
 
+/// How often to yield before sleeping for the write lock, which is mostly held for less time than a sleep takes.
+pub(super) const YIELDS: usize = 8;
+
 fn wait<'a, T>(signal: &Condvar, state: MutexGuard<'a, T>, limit: Duration) -> MutexGuard<'a, T> {
     signal.wait_timeout(state, limit).unwrap_or_else(PoisonError::into_inner).0
 }
@@ -31,6 +34,13 @@ pub(super) struct Front<'a>(&'a Queue);
 impl Queue {
     pub(super) fn enter(&self, deadline: Deadline) -> Result<Front<'_>> {
         let mut state = lock(&self.state);
+        for _ in 0..YIELDS {
+            if state.is_taken {
+                drop(state);
+                std::thread::yield_now();
+                state = lock(&self.state);
+            }
+        }
         while state.is_taken {
             // The caller's stop check may itself wait, as for Python's lock.
             drop(state);
@@ -44,10 +54,6 @@ impl Queue {
         }
         state.is_taken = true;
         Ok(Front(self))
-    }
-
-    pub(super) fn is_taken(&self) -> bool {
-        lock(&self.state).is_taken
     }
 
     pub(super) fn has_waiters(&self) -> bool {

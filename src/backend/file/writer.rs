@@ -1,6 +1,7 @@
 //! Commits. Under the write lock a job runs and its frame is written; the sync comes after the lock is
 //! released, so that threads and processes share it.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -13,7 +14,7 @@ use super::log::frame::{self, Position};
 use super::log::{Changes, SECTOR};
 use super::os;
 use super::reader::{Reader, Tip};
-use super::threads::{Front, Queue, Syncs};
+use super::threads::{Front, Queue, Syncs, YIELDS};
 use super::view::View;
 use crate::Result;
 use crate::backend::Table;
@@ -29,7 +30,11 @@ const LONG_HOLD: Duration = Duration::from_millis(5);
 
 pub(super) struct Writer {
     pub(super) disk: Arc<Disk>,
-    pub(super) queue: Queue,
+    queue: Queue,
+    /// Each thread holds a clone from when it begins a write until it has its answer.
+    pub(super) present: Arc<()>,
+    /// Whether the last commit found that another process had written since the one before.
+    has_company: AtomicBool,
     syncs: Syncs,
     state: Mutex<State>,
 }
@@ -38,6 +43,8 @@ struct State {
     tables: TableWriter,
     is_live: bool,
     has_committed: bool,
+    /// After this process's last frame.
+    own_end: Option<Position>,
     salt: u64,
 }
 
@@ -86,8 +93,19 @@ impl Writer {
         disk::sync_name(reader.path())?;
         let disk = Arc::new(disk);
         let tables = TableWriter::new(Arc::clone(&disk));
-        let state = Mutex::new(State { tables, is_live: false, has_committed: false, salt: os::random() });
-        Ok(Some(Self { disk, queue: Queue::default(), syncs: Syncs::default(), state }))
+        let state = Mutex::new(State {
+            tables,
+            is_live: false,
+            has_committed: false,
+            own_end: None,
+            salt: os::random(),
+        });
+        let (queue, present, has_company, syncs) = Default::default();
+        Ok(Some(Self { disk, queue, present, has_company, syncs, state }))
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        Arc::strong_count(&self.present) > 1 || self.has_company.load(Ordering::Relaxed)
     }
 
     pub(super) fn lock<'a>(&'a self, reader: &'a Reader, deadline: Deadline) -> Result<Locked<'a>> {
@@ -98,6 +116,12 @@ impl Writer {
                 tries += 1;
                 if tries == 6 {
                     waiting = Some(self.disk.mark(WAITING)?);
+                }
+                for _ in 0..if tries == 1 { YIELDS } else { 0 } {
+                    match self.disk.try_hold(WRITER)? {
+                        None => thread::yield_now(),
+                        held => return Ok(held),
+                    }
                 }
                 Ok(self.disk.try_hold(WRITER)?)
             })
@@ -208,6 +232,10 @@ impl<'a> Locked<'a> {
         let (frame, end) = frame::encode(&changes, tip.end, tip.synced, self.state.salt);
         let hidden = disk.mark(locks::unsynced_frame(tip.end.epoch, tip.end.sector))?;
         disk.write(tip.layout.offset_of(tip.end.sector), &frame)?;
+        if tip.end.sector > 0 {
+            self.writer.has_company.store(self.state.own_end != Some(tip.end), Ordering::Relaxed);
+        }
+        self.state.own_end = Some(end);
         self.reader.add_frame(changes, tip, end);
         Ok(Unsynced { end, _hidden_from_readers: Some(hidden) })
     }

@@ -26,7 +26,7 @@ fn a_suspended_writer_holds_up_no_read_and_no_write_for_ever() {
         let [impatient, patient] = [BRIEF, PATIENT].map(|timeout| as_another_process(&path, timeout));
         let neighbour = open_with(&path, Options { create: false, timeout: BRIEF }).unwrap();
         put(&*impatient, &key(2, 0), b"").unwrap();
-        let (writes, large) = (AtomicUsize::new(0), noise(0, 70_000));
+        let (writes, large) = (AtomicUsize::new(0), noise(0, 140_000));
         let suspension = suspend_at(&directory, move |_, operation| {
             matches!(operation, Operation::Write { .. })
                 && writes.fetch_add(1, Ordering::SeqCst) == writes_before

@@ -98,7 +98,7 @@ fn rewrite(handle: &Handle, timeout: Duration) -> Result<Option<u64>> {
     let (view, _) = locked.begin()?;
     catch_up(&draft, &view, copied)?;
     let bytes_after = draft.finish(size(path)?).map_err(failed)?;
-    draft.replace().map_err(failed)?;
+    old.check_lease().and_then(|()| draft.replace()).map_err(failed)?;
     drop(locked);
     // The store is compacted whether or not this works.
     let _ = discard(old, view.header.commit());

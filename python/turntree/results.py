@@ -125,7 +125,7 @@ class Verification(TypedDict):
 
 
 class Compaction(TypedDict):
-    """`erased` says that no trace of deleted content is left, which needs sole access."""
+    """`erased` says that no trace of deleted content is left."""
 
     bytes_before: int
     bytes_after: int

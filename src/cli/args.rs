@@ -87,7 +87,7 @@ pub(super) enum Command {
     /// Check every page, row, tree and count, and name what is damaged
     #[command(after_help = "Example:\n  turntree verify chats.turntree")]
     Verify(Whole),
-    /// Return free space to the file system, and with sole access erase what was deleted
+    /// Return free space to the file system, and erase what was deleted
     #[command(after_help = "Example:\n  turntree compact chats.turntree")]
     Compact(Whole),
     /// Write a consistent copy to a new file, while the app runs

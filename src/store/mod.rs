@@ -101,8 +101,8 @@ impl Store {
         OpenOptions { legacy_dir: None, backend: backend::Options::default() }
     }
 
-    /// Returns free space to the file system. With sole access it rewrites the file, which leaves no
-    /// trace of deleted content; beside other processes it works in place.
+    /// Returns free space to the file system. It rewrites the file, which leaves no trace of deleted
+    /// content. Readers and writers go on meanwhile.
     pub fn compact(&self) -> Result<Compaction> {
         self.0.backend.compact()
     }

@@ -215,7 +215,7 @@ impl Store {
         })
     }
 
-    /// Return free space to the file system. With sole access, also erase what was deleted.
+    /// Return free space to the file system, and erase what was deleted. Others may go on meanwhile.
     fn compact<'py>(&self, py: Python<'py>) -> Object<'py> {
         self.call(py, Access::Upkeep, |store| Ok(store.compact()?.describe()))
     }

@@ -8,11 +8,11 @@ use std::str::FromStr;
 
 use crate::{Error, Result, Schema};
 
-/// The key in `Header::extra` of the conversation's metadata.
-const METADATA: &str = "turntree:metadata";
 /// The key in `Exchange::extra` of a list with an object for each displayed message: its `id`, `time`, `model`,
 /// `tokens` and `sources` in the program that it came from, as far as they are known.
 const MESSAGE_INFO: &str = "turntree:message_info";
+/// The key in `Exchange::extra` of the hidden messages that have more in them than their turns can hold.
+const HIDDEN: &str = "turntree:hidden";
 /// The key in the root's `Exchange::extra` of the tools that the model was offered.
 const TOOLS: &str = "turntree:tools";
 

@@ -48,6 +48,11 @@ impl Part {
         Self::Call { id, name, arguments }
     }
 
+    /// False for an empty text.
+    pub(crate) fn says_something(&self) -> bool {
+        !matches!(self, Self::Text(text) | Self::Reasoning(text) if text.is_empty())
+    }
+
     /// The name of the tool or the file, and the words inside.
     pub(crate) fn words(&self) -> [&str; 2] {
         match self {
@@ -72,7 +77,7 @@ pub(crate) enum Speaker {
 impl Speaker {
     /// The speaker that a `role`, or the `type` of a message that has none, stands for.
     pub(crate) fn named(name: &str) -> Self {
-        match name {
+        match name.trim().to_ascii_lowercase().as_str() {
             "system" | "developer" => Self::System,
             "user" | "human" => Self::User,
             "tool" | "function" => Self::Tool,
@@ -119,7 +124,7 @@ pub(crate) fn parts(message: &Json) -> Vec<Part> {
         }
         parts.extend(fields.list("attachments").map(|attachment| file(&Fields::of(&attachment))));
     }
-    parts.retain(|part| !matches!(part, Part::Text(text) | Part::Reasoning(text) if text.is_empty()));
+    parts.retain(Part::says_something);
     parts
 }
 

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// The key under which a whole record carries the conversation's metadata.
-const METADATA: &str = "turntree:metadata";
+pub(crate) const METADATA: &str = "turntree:metadata";
 
 pub(crate) static RULES: Rules = Rules {
     shareable: sharing::shareable,

@@ -5,9 +5,11 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::Imported;
 use super::exchanges::Exchanges;
 use super::tree::Tree;
-use crate::formats::{METADATA, TOOLS};
+use crate::formats::TOOLS;
+use crate::json::Nulls;
 use crate::model::part::{Fields, Part, Speaker};
-use crate::{Header, Json, Record, Result, StateEntry, Status, Text, Timestamp, TitleSource};
+use crate::shinychat::stored::METADATA;
+use crate::{Header, Json, Record, Result, StateEntry, Status, Text, Timestamp, TitleSource, limits};
 
 /// Characters in a title that is made from the first question.
 const TITLE_LENGTH: usize = 60;
@@ -79,7 +81,7 @@ impl Chat {
     pub(super) fn chain(&mut self, posts: impl IntoIterator<Item = (Post, Json)>) {
         let (mut hash, mut exchange_start) = (0, 0);
         for (mut post, json) in posts {
-            hash = xxhash_rust::xxh3::xxh3_64_with_seed(json.as_str().as_bytes(), hash);
+            hash = xxhash_rust::xxh3::xxh3_64_with_seed(spelled_alike(&json).as_bytes(), hash);
             post.id = format!("{:012x}", hash >> 16);
             match self.posts.get_mut(exchange_start).filter(|_| !post.is_input()) {
                 Some(first) if post.speaker != Speaker::System && first.speaker != Speaker::System => {
@@ -136,7 +138,7 @@ impl Chat {
         let id = match (self.id.as_str(), first.and_then(|post| Some((post, post.time.as_ref()?)))) {
             // The first message stays the same in a later export.
             ("", Some((post, time))) => content_id(&format!("{} {time} {}", post.id, post.text())),
-            ("", None) => content_id(json.as_str()),
+            ("", None) => content_id(&spelled_alike(json)),
             (id, _) => id.to_owned(),
         };
         let title = self.title.clone().filter(|title| !title.escaped().trim().is_empty());
@@ -153,13 +155,25 @@ impl Chat {
             self.metadata.iter().cloned().chain([("owner", self.owner.as_deref().map(Json::from))]);
         let metadata = metadata.filter_map(|(key, value)| Some((key, value?)));
         let metadata = metadata.filter(|(_, value)| !matches!(value.as_str(), "\"\"" | "[]"));
+        // A value that is too long for metadata must not cost the conversation, so it lies beside it.
+        let (metadata, long): (Vec<_>, Vec<_>) =
+            metadata.partition(|(_, value)| value.as_str().len() < limits::METADATA_BYTES / 8);
+        let long = long.into_iter().map(|(key, value)| (format!("turntree:{key}").into(), value));
         Header {
             title_source: title.is_some().then_some(TitleSource::Llm),
             created_at: created_at.clone(),
             updated_at: updated_at.unwrap_or(created_at).clone(),
-            extra: vec![(METADATA.into(), Json::object(metadata))],
+            extra: long.chain([(METADATA.into(), Json::object(metadata))]).collect(),
             ..Header::new(id, title.unwrap_or_else(opening))
         }
+    }
+}
+
+/// The same whatever the order of keys, so that a file that another tool has rewritten adds nothing.
+fn spelled_alike(json: &Json) -> String {
+    match limits::check_nesting(json.as_str(), 0) {
+        Ok(()) => json.canonical(Nulls::Drop),
+        Err(_) => json.to_string(),
     }
 }
 
@@ -169,7 +183,10 @@ fn content_id(content: &str) -> String {
 
 /// The first of these keys that holds an id, which may be a number.
 pub(super) fn id(fields: &Fields<'_>, keys: &[&str]) -> String {
-    let number = || fields.first(keys)?.as_i64().map(|number| number.to_string());
+    let number = || {
+        let number = fields.first(keys)?.as_str();
+        number.parse::<f64>().ok().map(|_| number.strip_suffix(".0").unwrap_or(number).to_owned())
+    };
     Some(fields.string(keys)).filter(|id| !id.is_empty()).or_else(number).unwrap_or_default()
 }
 

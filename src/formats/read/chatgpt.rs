@@ -4,22 +4,29 @@ use base64_simd::STANDARD as BASE64;
 
 use super::Bundle;
 use super::chat::{Chat, Post, id, ids, time};
+use crate::json::{Escaped, Reader};
 use crate::model::part::{Fields, File, Part, Speaker, paragraphs, spelled};
 use crate::{Json, Status, limits};
 
 pub(super) fn read(fields: &Fields<'_>, bundle: &Bundle) -> Option<Chat> {
     let mapping = fields.get("mapping").filter(|mapping| mapping.is_object())?;
     let mut uploads = Uploads { bundle, room: limits::NODE_BYTES, repairs: Vec::new() };
-    let mut has_nodes = mapping.as_str() == "{}";
-    let node = |(key, node): (crate::json::Escaped<'_>, Json)| {
-        let node = Fields::of(&node);
-        has_nodes |= node.first(&["message", "parent", "children"]).is_some();
-        let children = ids(&node, "children");
-        let post = post(&node.object("message"), children.is_empty(), &mut uploads);
-        Post { id: key.to_string_lossy().into_owned(), parent: id(&node, &["parent"]), children, ..post }
-    };
+    let (mut posts, mut has_nodes) = (Vec::new(), mapping.as_str() == "{}");
+    // Nearly all of an export is in the mapping, so it is read in one pass down to each message's own fields.
+    each_member(&mut Reader::new(mapping), |reader, key| {
+        let (mut node, mut message) = (Vec::new(), Vec::new());
+        each_member(reader, |reader, key| match key.raw() {
+            "message" => each_member(reader, |reader, key| message.push((key.raw(), reader.value()))),
+            other => node.push((other, reader.value())),
+        });
+        has_nodes |= !message.is_empty() || node.iter().any(|(key, _)| matches!(*key, "parent" | "children"));
+        let (node, post) = (Fields::from_iter(node), post(&Fields::from_iter(message), &mut uploads));
+        let (parent, children) = (id(&node, &["parent"]), ids(&node, "children"));
+        posts.push(Post { id: key.to_string_lossy().into_owned(), parent, children, ..post });
+    });
+    pass_over_empty_replies(&mut posts);
     let mut chat = Chat {
-        posts: mapping.members().map(node).collect(),
+        posts,
         id: id(fields, &["conversation_id", "id"]),
         title: fields.get("title").and_then(Json::as_text),
         created_at: time(fields, &["create_time"]),
@@ -38,7 +45,28 @@ pub(super) fn read(fields: &Fields<'_>, bundle: &Bundle) -> Option<Chat> {
     has_nodes.then_some(chat)
 }
 
-fn post(message: &Fields<'_>, is_last: bool, uploads: &mut Uploads<'_>) -> Post {
+/// Calls `member` to consume each value of an object. Any other value is passed over.
+fn each_member<'a>(reader: &mut Reader<'a>, mut member: impl FnMut(&mut Reader<'a>, Escaped<'a>)) {
+    let read = reader.object("", |reader, key| {
+        member(reader, key);
+        Ok(())
+    });
+    if read.is_err() {
+        reader.value();
+    }
+}
+
+/// An empty reply counts only where it is all that the user got.
+fn pass_over_empty_replies(posts: &mut [Post]) {
+    let parents: foldhash::HashSet<&str> = posts.iter().map(|post| post.parent.as_str()).collect();
+    let is_filler =
+        |post: &Post| post.parts.is_empty() && !post.is_input() && parents.contains(post.id.as_str());
+    for at in (0..posts.len()).filter(|&at| is_filler(&posts[at])).collect::<Vec<_>>() {
+        posts[at].speaker = Speaker::System;
+    }
+}
+
+fn post(message: &Fields<'_>, uploads: &mut Uploads<'_>) -> Post {
     let (author, metadata) = (message.object("author"), message.object("metadata"));
     let Some(content) = message.get("content") else { return Post::new(Speaker::System, Vec::new()) };
     let role = Some(author.string(&["role"])).filter(|role| !role.is_empty());
@@ -51,7 +79,15 @@ fn post(message: &Fields<'_>, is_last: bool, uploads: &mut Uploads<'_>) -> Post 
             parts.push(uploads.file(&id, &attachment));
         }
     }
-    parts.retain(|part| !matches!(part, Part::Text(text) | Part::Reasoning(text) if text.is_empty()));
+    parts.retain(Part::says_something);
+    if parts.is_empty() && speaker == Speaker::System {
+        // Older exports have the custom instructions only here.
+        let about = metadata.object("user_context_message_data");
+        parts.extend(
+            ["about_user_message", "about_model_message"].map(|key| Part::Text(about.string(&[key]))),
+        );
+        parts.retain(Part::says_something);
+    }
     let is_hidden = is_context || metadata.is_true("is_visually_hidden_from_conversation");
     let recipient = message.string(&["recipient"]);
     let is_call = speaker == Speaker::Assistant && !matches!(recipient.as_str(), "" | "all" | "assistant");
@@ -64,13 +100,8 @@ fn post(message: &Fields<'_>, is_last: bool, uploads: &mut Uploads<'_>) -> Post 
         };
         parts.insert(0, part);
     }
-    // An empty reply counts only where it is all that the user got.
-    let is_filler = parts.is_empty() && (is_hidden || (speaker != Speaker::User && !is_last));
-    let speaker = if is_filler || is_context || (is_hidden && speaker == Speaker::User) {
-        Speaker::System
-    } else {
-        speaker
-    };
+    let is_systems = is_context || (is_hidden && (speaker == Speaker::User || parts.is_empty()));
+    let speaker = if is_systems { Speaker::System } else { speaker };
     let was_stopped = metadata.object("finish_details").string(&["type"]) == "interrupted";
     let sources = metadata.list("citations").filter_map(|citation| {
         let page = citation.get("metadata")?;

@@ -36,7 +36,7 @@ pub(super) fn read(fields: &Fields<'_>) -> Option<Chat> {
 fn post(message: &Fields<'_>) -> Post {
     let mut parts = Vec::new();
     message.get("content").into_iter().for_each(|content| part::blocks(content, &mut parts));
-    parts.retain(|part| !matches!(part, Part::Text(text) | Part::Reasoning(text) if text.is_empty()));
+    parts.retain(Part::says_something);
     // Beside blocks, `text` repeats them, with the thinking and the tools mixed in.
     if parts.iter().all(|part| matches!(part, Part::Other(_) | Part::File(_))) {
         parts.insert(0, Part::Text(message.string(&["text"])));

@@ -114,11 +114,9 @@ impl Bundle {
         }
     }
 
-    /// Not `Path::join`, with which a name in a zip could stand for any file on disk.
+    /// Names a file in a note.
     fn inside(&self, name: &str) -> PathBuf {
-        let mut path = self.path.clone().into_os_string();
-        path.push(format!("/{name}"));
-        path.into()
+        self.path.join(name.trim_start_matches('/'))
     }
 
     /// If `name` is ChatGPT's manifest, the files of conversations that it lists and the export lacks.

@@ -6,10 +6,11 @@
 
 use super::chat::{Chat, Post};
 use super::tree::Tree;
-use crate::formats::MESSAGE_INFO;
+use crate::chat::PLAIN;
 use crate::formats::plain::Plain;
+use crate::formats::{HIDDEN, MESSAGE_INFO};
 use crate::json::ObjectWriter;
-use crate::model::part::Speaker;
+use crate::model::part::{Part, Speaker};
 use crate::{Checkpoint, Exchange, Json, Message, Mode, Node, Result, StateEntry, Status, Timestamp, limits};
 
 pub(super) const ROOT: &str = "n_0000";
@@ -122,7 +123,8 @@ impl Exchanges {
 /// `goes_on` says whether other exchanges follow it.
 fn exchange(chat: &Chat, open: &Open, time: &Timestamp, goes_on: bool) -> Exchange {
     let posts = || open.posts.iter().map(|&at| &chat.posts[at]);
-    let (mut plain, mut info) = (Plain::new(&chat.posts[open.named_by].id), Vec::new());
+    let mut plain = Plain::new(&chat.posts[open.named_by].id);
+    let (mut info, mut hidden) = (Vec::new(), Vec::new());
     for post in posts() {
         match &post.plain {
             Some(message) => {
@@ -131,7 +133,9 @@ fn exchange(chat: &Chat, open: &Open, time: &Timestamp, goes_on: bool) -> Exchan
             None => plain.add(post.speaker, &post.parts),
         }
         if post.is_hidden {
-            plain.shown.truncate(info.len());
+            let is_more = |part: &Part| matches!(part, Part::Reasoning(_) | Part::File(_) | Part::Other(_));
+            let has_more = post.plain.is_none() && post.parts.iter().any(is_more);
+            hidden.extend(plain.shown.drain(info.len()..).filter(|_| has_more));
         }
         // Where one post gives several messages, its tokens count once.
         let first = info.len();
@@ -149,12 +153,13 @@ fn exchange(chat: &Chat, open: &Open, time: &Timestamp, goes_on: bool) -> Exchan
         Some(last) if last.is_input() => Status::Cancelled,
         last => last.map_or(Status::Ok, |last| last.status),
     };
-    let turns = StateEntry::new("messages", Mode::Delta, Json::array(plain.turns));
+    let turns = StateEntry::new(PLAIN, Mode::Delta, Json::array(plain.turns));
     exchange.set_entry(StateEntry::TURNS, Some(turns));
     let info = Json::build(|out| {
         crate::json::write_array(out, info, |out, (post, is_first)| write_info(out, chat, post, is_first));
     });
     exchange.extra.push((MESSAGE_INFO.into(), info));
+    exchange.extra.extend((!hidden.is_empty()).then(|| (HIDDEN.into(), Json::array(hidden))));
     exchange
 }
 

@@ -67,7 +67,7 @@ fn flatten(list: &Json) -> Vec<(Fields<'_>, Option<usize>)> {
 fn post(message: &Fields<'_>) -> Post {
     let mut parts = Vec::new();
     message.list("content").for_each(|block| read_block(&block, &mut parts));
-    parts.retain(|part| !matches!(part, Part::Text(text) | Part::Reasoning(text) if text.is_empty()));
+    parts.retain(Part::says_something);
     if parts.is_empty() {
         parts.push(Part::Text(message.string(&["text", "content"])));
     }

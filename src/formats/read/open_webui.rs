@@ -127,5 +127,5 @@ fn details(mut text: &str, parts: &mut Vec<Part>) {
         (text, has_any) = (&text[start + len + END.len()..], true);
     }
     parts.push(Part::Text(if has_any { text.trim() } else { text }.to_owned()));
-    parts.retain(|part| !matches!(part, Part::Text(text) if text.is_empty()));
+    parts.retain(Part::says_something);
 }

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::chat::Post;
-use crate::model::part::Speaker;
+use crate::model::part::{Part, Speaker};
 use crate::{Error, Result, limits};
 
 /// Posts are named by their positions. The position after the last stands for the top.
@@ -31,6 +31,7 @@ impl Tree {
         let mut start = top;
         while let [only] = below[start][..]
             && posts[only].speaker == Speaker::System
+            && posts[only].parts.iter().all(|part| matches!(part, Part::Text(_)))
         {
             tree.prompt.push(only);
             (nearest[only], start) = (Some(top), only);

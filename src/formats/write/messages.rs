@@ -1,8 +1,9 @@
 //! JSON Lines with a flat row for each displayed message. Every row has every column, each of one type or null.
 
+use crate::chat::PLAIN;
 use crate::formats::MESSAGE_INFO;
 use crate::model::part::{Fields, Part, Speaker, paragraphs};
-use crate::{Json, NodeRef, Partition, Record, StateEntry, Timestamp};
+use crate::{Json, Mode, NodeRef, Partition, Record, StateEntry, Timestamp};
 
 pub(super) fn write(partition: &Partition, record: &Record) -> String {
     let (mut out, is_active) = (String::new(), super::outline::active(record));
@@ -84,7 +85,7 @@ fn exchange_tokens(node: NodeRef<'_>, extra: &Fields<'_>) -> Option<i64> {
     let turns = node
         .content()
         .entry(StateEntry::TURNS)
-        .filter(|turns| turns.mode == crate::Mode::Delta && turns.kind != "messages");
+        .filter(|turns| turns.mode == Mode::Delta && turns.kind != PLAIN);
     let of_turns =
         || turns?.data.elements().filter_map(|turn| tokens(&Fields::of(&turn))).reduce(i64::saturating_add);
     tokens(extra).or_else(of_turns)

@@ -125,7 +125,7 @@ fn chatgpts_tools_become_calls_with_one_result_each() {
 
 #[test]
 fn claudes_blocks_are_preferred_to_its_text() {
-    let record = imported(&json!({"uuid": "c", "name": "", "is_starred": true, "chat_messages": [
+    let record = imported(&json!({"uuid": "c", "name": "", "is_starred": true, "summary": "a".repeat(70_000), "chat_messages": [
         {"uuid": "1", "sender": "human", "text": "Read  this\nchart", "content": [],
          "attachments": [{"file_name": "a.txt", "extracted_content": "4 m"}], "files": [{"file_name": "b.png"}]},
         {"uuid": "2", "sender": "assistant", "text": "Hm repl High.", "content": [
@@ -243,6 +243,10 @@ fn two_chats_that_share_an_id_are_both_kept() {
     assert_eq!(branch_count(&site.open().get(&nobody(), "7").unwrap().unwrap()), 2);
     let again = site.open().import(&[site.path("export.json")], &plainly()).unwrap();
     assert_eq!((again.unchanged, records(&site.open()).len()), (3, 2));
+    let rewritten =
+        r#"{"id":7.0,"conversations":[{"value":"Tide?","from":"human"},{"value":"Low.","from":"gpt"}]}"#;
+    assert_eq!(import_text(&site, rewritten).added, 0);
+    assert_eq!(branch_count(&site.open().get(&nobody(), "7").unwrap().unwrap()), 2);
 }
 
 #[test]
@@ -280,5 +284,68 @@ fn an_unknown_format_gets_one_line_and_a_store_is_told_of_copy() {
     for source in [other.location.clone(), "postgresql://app:secret@localhost/chats".into()] {
         let error = site.open().import(&[source], &plainly()).unwrap_err().to_string();
         assert!(error.contains("`copy`") && !error.contains("secret"), "{error}");
+    }
+}
+
+#[test]
+fn hidden_parts_of_unknown_kinds_and_older_instructions_are_kept() {
+    let about = json!({"author": {"role": "system"}, "content": {"content_type": "text", "parts": [""]},
+        "metadata": {"user_context_message_data": {"about_user_message": "A sailor."}}});
+    let unknown = json!({"content": {"content_type": "hologram"}, "metadata": {"is_visually_hidden_from_conversation": true}});
+    let nodes = [
+        ("s", "root", about),
+        ("u0", "s", unknown),
+        ("u1", "u0", json!("Tide?")),
+        ("a1", "u1", json!("")),
+        ("a2", "a1", json!("High.")),
+    ];
+    let record = imported(&chatgpt("c", "a2", &nodes)).1;
+    assert_eq!(
+        (record.transcript().len(), record.state(None).unwrap().system_prompt),
+        (2, Some("A sailor.".into()))
+    );
+    assert_eq!(
+        value(&record.to_json())["nodes"]["u1"]["turntree:hidden"][0]["content"][0]["content_type"],
+        "hologram"
+    );
+}
+
+/// Formats change without notice, so any field may be missing, or hold something else.
+#[test]
+fn a_conversation_with_any_field_changed_is_imported_or_reported() {
+    fn places(value: &Value, path: String, found: &mut Vec<String>) {
+        value
+            .as_object()
+            .into_iter()
+            .flatten()
+            .for_each(|(key, inner)| places(inner, format!("{path}/{key}"), found));
+        (0..)
+            .zip(value.as_array().into_iter().flatten())
+            .for_each(|(at, inner)| places(inner, format!("{path}/{at}"), found));
+        found.push(path);
+    }
+    for (path, _) in files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/seeds/exports")) {
+        let (seed, mut paths) = (read_json(&path)[0].take(), Vec::new());
+        places(&seed, String::new(), &mut paths);
+        let mut chats = vec![seed.clone()];
+        for (place, other) in paths.iter().flat_map(|place| {
+            [json!(null), json!(-1e300), json!("1"), json!([[]]), json!({})].map(|other| (place, other))
+        }) {
+            let mut chat = seed.clone();
+            for key in ["id", "uuid", "conversationId"].into_iter().filter(|key| seed.get(key).is_some()) {
+                chat[key] = chats.len().into();
+            }
+            *chat.pointer_mut(place).unwrap() = other;
+            chats.push(chat);
+        }
+        let site = Site::file();
+        let tally = import_text(&site, json!(chats).to_string());
+        assert_eq!((tally.added + tally.updated + tally.unchanged + tally.failed) as usize, chats.len());
+        assert!(tally.added as usize > chats.len() / 4, "{path:?}: {} of {}", tally.failed, chats.len());
+        for format in [Format::Markdown, Format::Html, Format::OpenAi, Format::Messages] {
+            assert!(!exported(&site.open(), format).is_empty());
+        }
+        lines(&exported(&site.open(), Format::Preferences));
+        assert_sound(&site.open());
     }
 }

@@ -39,6 +39,10 @@ pub fn error_class(error: &Error) -> &'static str {
         Error::MalformedState { .. } | Error::TurnsUnavailable { .. } => "StateError",
         Error::Corrupt { .. } => "CorruptError",
         Error::TimedOut { .. } => "TimedOutError",
+        Error::InvalidKey
+        | Error::WrongKey { .. }
+        | Error::MissingKey { .. }
+        | Error::NotEncrypted { .. } => "EncryptionError",
         Error::Closed => "ClosedError",
         Error::Io { .. }
         | Error::Database { .. }

@@ -93,6 +93,27 @@ pub enum Error {
     #[error("{location:?} is not a turntree store: {reason}")]
     NotAStore { location: String, reason: String },
 
+    /// What was given as a key is not one.
+    #[error(
+        "a key is 32 random bytes or 64 hex digits, never a passphrase; make one with `openssl rand -hex 32`"
+    )]
+    InvalidKey,
+
+    /// The store is encrypted with another key.
+    #[error("the key is not the one that {location:?} is encrypted with")]
+    WrongKey { location: String },
+
+    /// The store is encrypted, and no key was given.
+    #[error("{location:?} is encrypted, and no key was given")]
+    MissingKey { location: String },
+
+    /// A key was given for a plain store.
+    #[error(
+        "a key was given, but {location:?} is not encrypted; open it without one, or encrypt it with \
+         `turntree copy --target-key-file`"
+    )]
+    NotEncrypted { location: String },
+
     /// A later turntree wrote the store.
     #[error("the store has format {found}, and this turntree reads format {supported}; upgrade turntree")]
     NewerFormat { found: u32, supported: u32 },

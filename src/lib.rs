@@ -63,7 +63,7 @@ mod wait;
 #[cfg(feature = "faults")]
 #[doc(hidden)]
 pub use backend::faults;
-pub use backend::{Compaction, display_location, is_database};
+pub use backend::{Compaction, EncryptionKey, display_location, is_database};
 pub use chat::{NewExchange, State};
 pub use describe::Describe;
 pub use error::{Error, Result};

@@ -49,6 +49,10 @@ class ClosedError(TurntreeError, ValueError):
     """The store has been closed."""
 
 
+class EncryptionError(TurntreeError, ValueError):
+    """The key is malformed, wrong or missing, or was given for a plain store. Nothing was changed."""
+
+
 class StorageError(TurntreeError, OSError):
     """The file or the database failed, or is not a store that this version can open."""
 

@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 mod contract;
+mod encryption;
 mod file;
 mod fork;
 mod location;
@@ -11,6 +12,8 @@ mod postgres;
 use std::path::Path;
 use std::time::Duration;
 
+pub use self::encryption::EncryptionKey;
+pub(crate) use self::encryption::Guarded;
 #[cfg(feature = "faults")]
 pub use self::file::faults;
 #[cfg(feature = "fuzzing")]
@@ -127,6 +130,9 @@ pub(crate) trait Read {
 }
 
 /// The first `limit` rows from one whole key to another, both included.
+///
+/// Encryption keeps the order of the numbers and times in keys, but not of the hashes. So each end is a prefix
+/// with its padding, or the very key of a row.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Bounds {
     pub(crate) first: Key,

@@ -24,7 +24,7 @@ use write::optimistic::Writing;
 pub use write::save::{Outcome, Saved};
 pub use write::verbs::NewConversation;
 
-use crate::backend::{self, Backend, Read, Write};
+use crate::backend::{self, Backend, EncryptionKey, Guarded, Read, Write};
 use crate::shinychat::history::Legacy;
 use crate::shinychat::stored::RULES;
 use crate::tables::{Cache, Source};
@@ -42,7 +42,7 @@ pub struct Store(
 );
 
 struct Inner {
-    backend: Box<dyn Backend>,
+    backend: Guarded,
     legacy: Option<Legacy>,
     cache: Cache,
     writing: Writing,
@@ -54,6 +54,7 @@ struct Inner {
 pub struct OpenOptions {
     legacy_dir: Option<PathBuf>,
     backend: backend::Options,
+    key: Option<EncryptionKey>,
 }
 
 impl OpenOptions {
@@ -79,12 +80,19 @@ impl OpenOptions {
         self
     }
 
+    /// The key of an encrypted store. A new store is encrypted with it, and a plain one is refused.
+    /// Without its key, nothing of a store can be recovered.
+    pub fn key(mut self, key: impl Into<Option<EncryptionKey>>) -> Self {
+        self.key = key.into();
+        self
+    }
+
     /// Opens the store at a path or a `postgresql://` URL.
     pub fn open(&self, location: impl AsRef<Path>) -> Result<Store> {
         let absolute = |path: &PathBuf| std::path::absolute(path).map_err(|error| Error::io(path, error));
         let legacy = self.legacy_dir.as_ref().map(absolute).transpose()?;
         let legacy = legacy.or_else(|| Legacy::around(location.as_ref())).map(Legacy::new);
-        let backend = backend::open_with(location.as_ref(), self.backend)?;
+        let backend = Guarded::open(location.as_ref(), self.backend, self.key.as_ref())?;
         Ok(Store(Arc::new(Inner { backend, legacy, cache: Cache::default(), writing: Writing::new() }), None))
     }
 }
@@ -98,7 +106,12 @@ impl Store {
 
     /// The defaults, to change before opening.
     pub fn options() -> OpenOptions {
-        OpenOptions { legacy_dir: None, backend: backend::Options::default() }
+        OpenOptions { legacy_dir: None, backend: backend::Options::default(), key: None }
+    }
+
+    /// Whether it was opened with a [`key`](OpenOptions::key).
+    pub fn is_encrypted(&self) -> bool {
+        self.0.backend.is_encrypted()
     }
 
     /// Returns free space to the file system. It rewrites the file, which leaves no trace of deleted
@@ -108,9 +121,9 @@ impl Store {
     }
 
     /// Writes a consistent copy to a new file, which appears whole or not at all. Writers go on meanwhile.
-    /// Conversations that are still only in a legacy directory are not in it.
+    /// Conversations that are still only in a legacy directory are not in it. It has the store's key, if any.
     pub fn backup(&self, path: impl AsRef<Path>) -> Result<()> {
-        backend::backup(&*self.0.backend, path.as_ref())
+        backend::backup(self.0.backend.stored(), path.as_ref())
     }
 
     /// Lets go of the file or the connections, for every clone. Dropping the last clone does the same.

@@ -13,7 +13,19 @@ impl Store {
     ///
     /// A copy of the whole store also takes along what was deleted, so that it stays deleted there. It never
     /// removes a conversation from the target.
+    ///
+    /// A target with a key encrypts the copy. A plain target is refused if this store is encrypted.
     pub fn copy(&self, target: &Self, options: &TransferOptions<'_>) -> Result<Transfer> {
+        if self.is_encrypted() && !target.is_encrypted() {
+            return Err(Error::operation(
+                "the store is encrypted and the target is not; give the target a key, or ask to decrypt",
+            ));
+        }
+        self.copy_decrypting(target, options)
+    }
+
+    /// As [`copy`](Self::copy), even from an encrypted store into a plain one.
+    pub fn copy_decrypting(&self, target: &Self, options: &TransferOptions<'_>) -> Result<Transfer> {
         let (shelves, tally) = self.survey(&options.selection)?;
         let parcel = |(shelf, id): (&Shelf, &str)| {
             let prepare = |(rows, original)| Prepared::of_rows(shelf.partition.clone(), rows, original);

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use crate::backend::Backend;
 use crate::store::Store;
 use crate::store::read::select::named_homes;
 use crate::tables::{PartitionKey, Slot, head, partitions, usage};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::backend::Table;
+use crate::backend::{Backend, Table};
 use crate::store::Store;
 use crate::tables::{Audit, PartitionKey};
 use crate::{Error, Partition, Result};

@@ -7,6 +7,7 @@ use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::target::{Commit, Target};
+use crate::backend::Backend;
 use crate::backend::Read;
 use crate::store::Store;
 use crate::tables::{Head, Slot, head, partitions};

@@ -108,6 +108,9 @@ pub(super) struct Place {
     /// Give up after waiting this long for another writer or for the database, such as 5 (seconds) or 2m
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = quantity::parse_timeout, display_order = 901)]
     pub(super) timeout: Duration,
+    /// A file with the key of an encrypted store [default: the key in TURNTREE_KEY, if that is set]
+    #[arg(long, value_name = "FILE", display_order = 902)]
+    pub(super) key_file: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -254,6 +257,12 @@ pub(super) struct Copy {
     pub(super) bulk: Bulk,
     /// The store to merge into, which is created if need be
     pub(super) other: PathBuf,
+    /// A file with the key of that store, to encrypt the copy or to change the key [default: the source's key]
+    #[arg(long, value_name = "FILE")]
+    pub(super) target_key_file: Option<PathBuf>,
+    /// Write a plain store from an encrypted one
+    #[arg(long, conflicts_with = "target_key_file")]
+    pub(super) decrypt: bool,
     /// Also bring back what was deleted there, and merge v1 into what is now v2
     #[arg(long)]
     pub(super) force: bool,

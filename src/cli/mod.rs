@@ -2,6 +2,7 @@
 
 mod args;
 mod delete;
+mod key;
 mod prose;
 mod quantity;
 mod read;
@@ -73,6 +74,9 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
         Err(Failure::Output(error)) if is_closed_pipe(&error) => return status::OK,
         Err(Failure::Store(Error::Io { source, .. })) if is_closed_pipe(&source) => return status::OK,
         Err(Failure::Output(error)) => (status::STORAGE, format!("cannot write the output: {error}")),
+        Err(Failure::Store(error @ (Error::MissingKey { .. } | Error::NotEncrypted { .. }))) => {
+            (status::REFUSED, format!("{error}; {}", key::HINT))
+        }
         Err(Failure::Store(error)) => (status_of(&error), error.to_string()),
         Err(Failure::Stated(status, message)) => (status, message),
     };
@@ -136,13 +140,13 @@ fn status_of(error: &Error) -> u8 {
 
 impl Place {
     /// What applies to every store that the command opens.
-    fn options(&self) -> OpenOptions {
-        Store::options().timeout(self.timeout)
+    fn options(&self) -> crate::Result<OpenOptions> {
+        Ok(Store::options().timeout(self.timeout).key(key::given(self.key_file.as_deref())?))
     }
 
     /// Opens a store that exists.
     fn open(&self) -> crate::Result<Store> {
-        let mut options = self.options().create(false);
+        let mut options = self.options()?.create(false);
         if let Some(directory) = &self.legacy_dir {
             directory.metadata().map_err(|error| Error::io(directory, error))?;
             options = options.legacy_dir(directory);

@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::args::{Bulk, Copy, Downgrade, Export, Import};
 use super::terminal::{self, plain};
-use super::{Exit, Out, ignore_closed_pipe, quantity, signals, status};
+use super::{Exit, Out, ignore_closed_pipe, key, quantity, signals, status};
 use crate::{Describe, Error, Format, Note, NoteKind, Selection, Store, Transfer, TransferOptions};
 
 /// So many notes of each kind but failures are printed, unless JSON is asked for.
@@ -18,7 +18,8 @@ pub(super) fn import(Import { bulk, sources, force }: &Import, out: Out<'_>) -> 
     let paths: Vec<&Path> =
         sources.iter().map(|path| if path == "-" { Path::new("/dev/stdin") } else { path }).collect();
     let place = &bulk.of.whole.place;
-    let open = || place.options().open(&place.store);
+    let opening = place.options()?;
+    let open = || opening.open(&place.store);
     let tally = bulk.run(*force, |options| Store::import_into(open, &paths, options))?;
     bulk.finish("imported", &tally, out)
 }
@@ -26,6 +27,9 @@ pub(super) fn import(Import { bulk, sources, force }: &Import, out: Out<'_>) -> 
 pub(super) fn export(Export { bulk, to, schema, format, force }: &Export, out: Out<'_>) -> Exit {
     let format = format.unwrap_or(Format::Records(*schema));
     let store = bulk.of.whole.place.open()?;
+    if store.is_encrypted() && !bulk.of.whole.json {
+        terminal::complain("An export is not encrypted: anyone who has it can read it.");
+    }
     if to == "-" {
         let tally = bulk.run(*force, |options| store.export_lines(out, format, options))?;
         return bulk.finish("written", &tally, &mut io::stderr());
@@ -34,15 +38,20 @@ pub(super) fn export(Export { bulk, to, schema, format, force }: &Export, out: O
     bulk.finish("written", &tally, out)
 }
 
-pub(super) fn copy(Copy { bulk, other, force }: &Copy, out: Out<'_>) -> Exit {
+pub(super) fn copy(Copy { bulk, other, target_key_file, decrypt, force }: &Copy, out: Out<'_>) -> Exit {
     let (place, selection) = (&bulk.of.whole.place, bulk.selection());
     let store = place.open()?;
     if selection != Selection::default() {
         // First, so that a mistyped name leaves no empty store behind.
         _ = store.survey_some(&selection)?;
     }
-    let other = place.options().open(other)?;
-    let tally = bulk.run(*force, |options| store.copy(&other, options))?;
+    let other = match target_key_file {
+        Some(file) => place.options()?.key(key::read(file)?).open(other)?,
+        None if *decrypt => place.options()?.key(None).open(other)?,
+        None => place.options()?.open(other)?,
+    };
+    let copy = if *decrypt { Store::copy_decrypting } else { Store::copy };
+    let tally = bulk.run(*force, |options| copy(&store, &other, options))?;
     other.close()?;
     bulk.finish("copied", &tally, out)
 }

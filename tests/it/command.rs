@@ -202,9 +202,9 @@ fn a_thousand_exchanges_with_a_branch_at_each_stay_narrow() {
 fn the_command_sees_the_history_beside_the_default_store() {
     let site = Site::file();
     let store = crate::history::history(&site, [v1("c", &["a"])]).join("history.turntree");
-    drop(turntree::Store::open(&store).unwrap());
+    drop(options().open(&store).unwrap());
     assert!(turntree(&[&"delete", &store, &"--scope", &"ada@example.com", &"--yes"]).status.success());
-    let app = turntree::Store::options().legacy_dir(site.path("history")).open(&store).unwrap();
+    let app = options().legacy_dir(site.path("history")).open(&store).unwrap();
     assert!(ids(&app, &ada()).is_empty());
 }
 

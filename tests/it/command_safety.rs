@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use turntree::{Error, Json, NewExchange, Store, TransferOptions};
+use turntree::{Error, Json, NewExchange, TransferOptions};
 
 use crate::command::{ask, run};
 use crate::history::history;
@@ -130,7 +130,7 @@ fn adopting(ids: &[&str]) -> Site {
 #[test]
 fn stats_backup_and_the_library_agree_on_history_that_is_not_imported() {
     let site = adopting(&["a", "b", "c"]);
-    let store = Store::open(&site.location).unwrap();
+    let store = options().open(&site.location).unwrap();
     assert_eq!((ids(&store, &ada()).len(), ask(&site, "list --json").as_array().unwrap().len()), (3, 3));
     store.rename(&ada(), "a", "Moved in").unwrap();
     store.delete(&ada(), "b").unwrap();

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use turntree::faults::{self, Operation};
-use turntree::{Error, Partition, Selection, Store};
+use turntree::{Error, Partition, Selection};
 
 use crate::disk_faults::seed;
 use crate::support::*;
@@ -62,7 +62,7 @@ fn damaged(clean: &[u8], case: usize) -> Vec<u8> {
 
 /// Every answer that the store gives.
 fn answers(path: &Path) -> turntree::Result<Vec<turntree::Result<String>>> {
-    let store = Store::options().create(false).open(path)?;
+    let store = options().create(false).open(path)?;
     let mut answers = vec![
         store.partitions(&Selection::default()).map(|all| format!("{all:?}")),
         store.stats().map(|stats| format!("{:?}", stats.total)),
@@ -95,9 +95,9 @@ fn reader() {
                 other => panic!("case {case}, answer {at}: {other:?}"),
             }
         }
-        let is_reported = !Store::verify_at(&path).unwrap().damage.is_empty();
+        let is_reported = !options().verify(&path).unwrap().damage.is_empty();
         assert!(is_reported || failed == 0, "case {case}: verify finds nothing");
-        let written = Store::open(&path).and_then(|store| {
+        let written = options().open(&path).and_then(|store| {
             store.append(&owner(0), "c0", &exchange("more")).and(store.delete(&owner(0), "c10"))
         });
         assert!(matches!(written, Ok(true) | Err(Error::Corrupt { .. })), "case {case}: {written:?}");
@@ -197,8 +197,8 @@ fn a_flip_in_the_log_is_an_error_and_never_a_shorter_history() {
         let (mut bytes, at) = (crashed.clone(), frames.start + random.below(frames.len()));
         bytes[at] ^= 1 << random.below(8);
         std::fs::write(&path, bytes).unwrap();
-        assert!(matches!(Store::open(&path), Err(Error::Corrupt { .. })), "byte {at}");
-        assert!(!Store::verify_at(&path).unwrap().damage.is_empty(), "byte {at}");
+        assert!(matches!(options().open(&path), Err(Error::Corrupt { .. })), "byte {at}");
+        assert!(!options().verify(&path).unwrap().damage.is_empty(), "byte {at}");
     }
     println!("{flips} flips in the log");
 }

@@ -142,7 +142,7 @@ fn a_creation_that_fails_anywhere_can_be_repeated() {
         for allowed in 0.. {
             let site = Site::file();
             let (watch, left) = arm(site.directory(), fault, allowed);
-            let created = Store::open(&site.location).is_ok();
+            let created = options().open(&site.location).is_ok();
             drop(watch);
             put(&site.open(), &v1("c", &["a"]));
             assert_sound(&site.open());

@@ -6,6 +6,7 @@ mod command_safety;
 mod corpus;
 mod damage;
 mod disk_faults;
+mod encryption;
 mod format;
 mod formats;
 mod history;

@@ -173,7 +173,7 @@ fn copy_merges_there_and_back_with_originals() {
         assert_eq!(store.copy(&back.open(), &plainly()).unwrap().added, 2);
         store.backup(back.path("backup")).unwrap();
         assert!(store.backup(back.path("backup")).is_err());
-        for copy in [back.open(), Store::open(back.path("backup")).unwrap()] {
+        for copy in [back.open(), options().open(back.path("backup")).unwrap()] {
             assert_eq!(contents(&copy).unwrap(), contents(&store).unwrap());
         }
         assert_eq!(store.copy(&file.open(), &plainly()).unwrap().failed, 0);
@@ -210,7 +210,7 @@ fn saves_follow_the_path_when_the_file_is_deleted_or_replaced() {
     store.backup(site.path("backup")).unwrap();
     let on_disk = || {
         std::fs::copy(&site.location, site.path("look")).unwrap();
-        ids(&Store::open(site.path("look")).unwrap(), &ada())
+        ids(&options().open(site.path("look")).unwrap(), &ada())
     };
     std::fs::remove_file(&site.location).unwrap();
     put(&store, &v1("after removal", &["a"]));

@@ -121,7 +121,7 @@ impl Recording {
                     std::fs::write(&after.location, files[path].after_a_cut(&mut random)).unwrap();
                 }
                 let store =
-                    Store::open(&after.location).unwrap_or_else(|error| panic!("cut {position}: {error}"));
+                    options().open(&after.location).unwrap_or_else(|error| panic!("cut {position}: {error}"));
                 assert!(check(&store, acknowledged), "cut {position}");
                 assert_eq!(store.verify().unwrap().damage, [], "cut {position}");
                 let found = state(&store).len();
@@ -169,7 +169,7 @@ fn writers_that_share_the_log_lose_nothing() {
             scope.spawn(move || {
                 let (id, mut random) = (writer.to_string(), Random(seed() + writer as u64));
                 std::fs::create_dir(site.path(&id)).unwrap();
-                let store = Store::open(site.path(&id).join("../store.turntree")).unwrap();
+                let store = options().open(site.path(&id).join("../store.turntree")).unwrap();
                 store.create(&ada(), &id, "Tides").unwrap();
                 for number in 0..20 {
                     let size = [100, 700, 12_000][random.below(3)];

@@ -17,7 +17,7 @@ use crate::support::*;
 #[ignore = "runs as a child of the tests below"]
 fn writer() {
     let (Ok(location), Ok(name)) = (std::env::var("STORE"), std::env::var("NAME")) else { return };
-    let (store, mut own) = (Store::open(location).unwrap(), v2(&name, &[]));
+    let (store, mut own) = (options().open(location).unwrap(), v2(&name, &[]));
     for number in 0.. {
         let text = format!("{name}-{number}");
         let id = match number % 4 {
@@ -145,7 +145,7 @@ fn killed_writers_lose_nothing_and_the_others_go_on() {
 #[ignore = "runs as a child of the test below"]
 fn compactor() {
     let Ok(location) = std::env::var("STORE") else { return };
-    let store = Store::open(location).unwrap();
+    let store = options().open(location).unwrap();
     loop {
         assert!(store.compact().unwrap().erased);
         println!("compacted");
@@ -186,7 +186,7 @@ fn a_backup_under_load_holds_every_save_acknowledged_before_it() {
             load.goes_on(20);
             let before = load.saves();
             assert!(turntree(&[&"backup", &site.location, &site.path(name)]).status.success());
-            assert_holds(&Store::open(site.path(name)).unwrap(), &before);
+            assert_holds(&options().open(site.path(name)).unwrap(), &before);
         }
         assert_sound(&site.open());
         assert_eq!(site.open().compact().unwrap().erased, site.location.exists());

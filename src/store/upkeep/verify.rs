@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::backend::{Backend, Table};
-use crate::store::Store;
+use crate::store::{OpenOptions, Store};
 use crate::tables::{Audit, PartitionKey};
 use crate::{Error, Partition, Result};
 
@@ -33,11 +33,18 @@ pub struct Damage {
     pub reason: String,
 }
 
+impl OpenOptions {
+    /// As [`Store::verify_at`], with these options.
+    pub fn verify(&self, location: impl AsRef<std::path::Path>) -> Result<Verification> {
+        Store::verify_opened(self.clone().create(false).open(location))
+    }
+}
+
 /// Checking.
 impl Store {
     /// As [`verify`](Self::verify), for a store that may be too damaged to open.
     pub fn verify_at(location: impl AsRef<std::path::Path>) -> Result<Verification> {
-        Self::verify_opened(Self::options().create(false).open(location))
+        Self::options().verify(location)
     }
 
     pub(crate) fn verify_opened(opened: Result<Self>) -> Result<Verification> {

@@ -6,10 +6,15 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{PoisonError, RwLock};
 
 use tempfile::TempDir;
-use turntree::Store;
+use turntree::{OpenOptions, Store};
 
 /// A test that restarts the server has it to itself.
 pub static SERVER: RwLock<()> = RwLock::new(());
+
+/// With the key in `TURNTREE_KEY`, which the command reads too. So that variable runs a test on encrypted stores.
+pub fn options() -> OpenOptions {
+    Store::options().key(std::env::var("TURNTREE_KEY").ok().map(|key| key.parse().unwrap()))
+}
 
 pub struct Site {
     pub location: PathBuf,
@@ -36,11 +41,11 @@ impl Site {
     }
 
     pub fn open(&self) -> Store {
-        Store::open(&self.location).unwrap()
+        options().open(&self.location).unwrap()
     }
 
     pub fn open_beside(&self, legacy_dir: &Path) -> Store {
-        Store::options().legacy_dir(legacy_dir).open(&self.location).unwrap()
+        options().legacy_dir(legacy_dir).open(&self.location).unwrap()
     }
 
     /// A path that goes when the site does.

@@ -8,6 +8,7 @@ mod decode;
 mod encode;
 mod errors;
 mod job;
+mod key;
 mod models;
 mod names;
 mod order;
@@ -39,6 +40,7 @@ mod _turntree {
     #[pymodule_export]
     use super::{
         job::Job,
+        key::Key,
         reporter::Reporter,
         scheduler::{forget_threads, is_idle},
         shinychat::Builder,

@@ -40,9 +40,10 @@ class AsyncStore:
         *,
         create: bool = True,
         timeout: float = 30,
+        key: str | bytes | None = None,
     ) -> None:
         open = functools.partial(Store, create=create)
-        self._store = _jobs.schedule(open, path, legacy_dir, timeout)
+        self._store = _jobs.schedule(open, path, legacy_dir, timeout, key)
 
     async def __aenter__(self) -> "AsyncStore":
         await _jobs.result(self._store._open())

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ._turntree import Job, Store, forget_threads, is_database, is_idle, scheduled
+from ._turntree import Job, Key, Store, forget_threads, is_database, is_idle, scheduled
 
 logger = logging.getLogger("turntree")
 
@@ -26,10 +26,14 @@ def schedule(
     location: Location | None,
     legacy_dir: Location | None,
     timeout: float,
+    key: str | bytes | None = None,
 ) -> Any:
     """Give a `Store` whose verbs return jobs. Its first job calls `open` with these arguments."""
     location, legacy_dir = _absolute(location), _absolute(legacy_dir)
-    return scheduled(repr(location), lambda: open(location, legacy_dir, timeout=timeout), timeout)
+    checked = None if key is None else Key(key)
+    return scheduled(
+        repr(location), lambda: open(location, legacy_dir, timeout=timeout, key=checked), timeout
+    )
 
 
 def _absolute(location: Location | None) -> str | None:

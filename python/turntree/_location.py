@@ -6,25 +6,27 @@ from collections import deque
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from ._turntree import Store, default_location
+from ._turntree import Key, Store, default_location
 
 logger = logging.getLogger("turntree")
 
-_open: WeakValueDictionary[tuple[str, str | None, float], Store] = WeakValueDictionary()
+_open: WeakValueDictionary[tuple[str, str | None, float, Key | None], Store] = WeakValueDictionary()
 
 # An app that makes a store for each connection has none between visitors, and should not pay for
 # opening the file again.
 _lately_used: deque[Store] = deque(maxlen=4)
 
 
-def open_store(location: str | None, legacy_dir: str | None, timeout: float) -> Store:
+def open_store(
+    location: str | None, legacy_dir: str | None, timeout: float, key: Key | None = None
+) -> Store:
     if location is None:
         file = default_location(_bookmark_dir)
         location, legacy_dir = str(file), legacy_dir or str(file.parent)
-    key = (location, legacy_dir, timeout)
-    store = _open.get(key)
+    arguments = (location, legacy_dir, timeout, key)
+    store = _open.get(arguments)
     if store is None:
-        store = _open.setdefault(key, Store(location, legacy_dir, timeout=timeout))
+        store = _open.setdefault(arguments, Store(location, legacy_dir, timeout=timeout, key=key))
         _lately_used.append(store)
     return store
 

@@ -27,6 +27,7 @@ _Ended: TypeAlias = Literal["ok", "error", "cancelled"]
 __all__ = [
     "Builder",
     "Job",
+    "Key",
     "Reporter",
     "Snapshot",
     "Store",
@@ -56,6 +57,7 @@ class Store:
         *,
         create: bool = True,
         timeout: float = 30,
+        key: str | bytes | Key | None = None,
     ) -> Store: ...
     def close(self) -> None: ...
     def __enter__(self) -> Store: ...
@@ -173,6 +175,8 @@ class Store:
         partition: _Partition | None = None,
         id: str | None = None,
         force: bool = False,
+        key: str | bytes | None = None,
+        decrypt: bool = False,
     ) -> results.Transfer: ...
     def downgrade(
         self, partition: _Partition | None = None, id: str | None = None, *, dry_run: bool = False
@@ -200,6 +204,10 @@ class Snapshot:
     def schema(self) -> int: ...
     def repeats(self, earlier: Snapshot) -> bool: ...
     def put(self, store: Store, partition: _Partition) -> Job: ...
+
+@final
+class Key:
+    def __new__(cls, given: str | bytes) -> Key: ...
 
 @final
 class Job:

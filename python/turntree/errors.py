@@ -50,7 +50,7 @@ class ClosedError(TurntreeError, ValueError):
 
 
 class EncryptionError(TurntreeError, ValueError):
-    """The key is malformed, wrong or missing, or was given for a plain store. Nothing was changed."""
+    """The key is malformed, wrong or missing, or the store is plain. Nothing was changed."""
 
 
 class StorageError(TurntreeError, OSError):

@@ -39,6 +39,8 @@ class TurntreeStore(ConversationStore):
             appear in this store, and its files are never changed.
         timeout: After so many seconds of waiting, for another writer or for the database, a call
             raises `TimedOutError`.
+        key: 32 random bytes or 64 hex digits. A new store is encrypted with it, and cannot be read
+            without it.
     """
 
     def __init__(
@@ -47,8 +49,9 @@ class TurntreeStore(ConversationStore):
         legacy_dir: str | os.PathLike[str] | None = None,
         *,
         timeout: float = 30,
+        key: str | bytes | None = None,
     ) -> None:
-        self._store = _jobs.schedule(_location.open_store, path, legacy_dir, timeout)
+        self._store = _jobs.schedule(_location.open_store, path, legacy_dir, timeout, key)
         self._models = Models.of(shinychat.types)
         # What each live v1 record object held when it was last read or saved, by its `id()`.
         self._known: dict[int, tuple[weakref.ref[Any], tuple[str, str], Snapshot]] = {}

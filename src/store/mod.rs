@@ -111,7 +111,12 @@ impl Store {
 
     /// Whether it was opened with a [`key`](OpenOptions::key).
     pub fn is_encrypted(&self) -> bool {
-        self.0.backend.is_encrypted()
+        self.key().is_some()
+    }
+
+    /// That key, with which to open a copy or a backup.
+    pub fn key(&self) -> Option<&EncryptionKey> {
+        self.0.backend.key()
     }
 
     /// Returns free space to the file system. It rewrites the file, which leaves no trace of deleted

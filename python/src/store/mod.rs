@@ -12,6 +12,7 @@ use turntree::{Describe, limits};
 
 use crate::answer::Object;
 use crate::args::{Id, PartitionArg, Timeout};
+use crate::key::KeyArg;
 use crate::order::{Access, Scope};
 use crate::snapshot::{self, Snapshot};
 use crate::{encode, recent, signals};
@@ -30,22 +31,25 @@ pub use call::scheduled;
 ///     create: Whether to create the store if there is none.
 ///     timeout: After so many seconds of waiting, for another writer or for the database, a call
 ///         raises `TimedOutError`.
+///     key: 32 random bytes or 64 hex digits. A new store is encrypted with it, and cannot be read
+///         without it.
 #[pyclass(frozen, weakref, module = "turntree")]
 pub struct Store(Handle);
 
 #[pymethods]
 impl Store {
     #[new]
-    #[pyo3(signature = (path, legacy_dir=None, *, create=true, timeout=Timeout::DEFAULT))]
-    #[pyo3(text_signature = "(path, legacy_dir=None, *, create=True, timeout=30)")]
+    #[pyo3(signature = (path, legacy_dir=None, *, create=true, timeout=Timeout::DEFAULT, key=None))]
+    #[pyo3(text_signature = "(path, legacy_dir=None, *, create=True, timeout=30, key=None)")]
     fn new(
         py: Python<'_>,
         path: PathBuf,
         legacy_dir: Option<PathBuf>,
         create: bool,
         timeout: Timeout,
+        key: Option<KeyArg>,
     ) -> PyResult<Self> {
-        let options = turntree::Store::options().create(create).timeout(timeout.0);
+        let options = turntree::Store::options().create(create).timeout(timeout.0).key(key.map(|key| key.0));
         let options =
             legacy_dir.into_iter().fold(options, |options, directory| options.legacy_dir(directory));
         signals::run(py, || options.open(path)).map(|engine| Self(Handle::Direct(engine)))

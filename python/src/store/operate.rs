@@ -9,6 +9,7 @@ use turntree::{Describe, Format, Prune, Selection, TransferOptions};
 use super::{Handle, Store};
 use crate::answer::Object;
 use crate::args::{self, PartitionArg};
+use crate::key::KeyArg;
 use crate::order::{Access, Scope};
 use crate::{encode, recent};
 
@@ -174,7 +175,11 @@ impl Store {
     }
 
     /// Merge conversations into another store, given as a `Store`, a path or a URL.
-    #[pyo3(signature = (target, *, partition=None, id=None, force=false))]
+    ///
+    /// A path or a URL is opened with `key`, which encrypts the copy, or else with this store's key.
+    /// Only with `decrypt` does an encrypted store go into a plain one.
+    #[pyo3(signature = (target, *, partition=None, id=None, force=false, key=None, decrypt=false))]
+    #[allow(clippy::too_many_arguments)]
     fn copy<'py>(
         &self,
         py: Python<'py>,
@@ -182,20 +187,28 @@ impl Store {
         partition: Option<PartitionArg>,
         id: Option<String>,
         force: bool,
+        key: Option<KeyArg>,
+        decrypt: bool,
     ) -> Object<'py> {
         // An `AsyncStore` stands for the store that it wraps.
         let target = target.getattr_opt("_store")?.unwrap_or_else(|| target.clone());
         let target = match target.cast::<Self>() {
+            Ok(_) if key.is_some() => {
+                return Err(PyValueError::new_err("key is for a path or a URL; an open store has its own"));
+            }
             Ok(store) => Target::Open(store.get().0.clone()),
             Err(_) => Target::Location(target.extract()?),
         };
         self.call(py, Access::Upkeep, move |store| {
-            let copy =
-                |target: &turntree::Store| Ok(store.copy(target, &options(partition, id, force))?.describe());
+            let copy = if decrypt { turntree::Store::copy_decrypting } else { turntree::Store::copy };
+            let copy = |target: &turntree::Store| {
+                Ok(copy(store, target, &options(partition, id, force))?.describe())
+            };
+            let key = key.map(|key| key.0).or_else(|| store.key().filter(|_| !decrypt).cloned());
             Ok(match target {
                 Target::Open(handle) => handle.engine().map(copy),
                 Target::Location(location) => {
-                    Ok(turntree::Store::open(location).and_then(|target| copy(&target)))
+                    Ok(turntree::Store::options().key(key).open(location).and_then(|target| copy(&target)))
                 }
             })
         })

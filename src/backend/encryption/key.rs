@@ -18,7 +18,7 @@ use crate::{Error, Result};
 /// assert!(matches!(Store::open(&path), Err(Error::MissingKey { .. })));
 /// # Ok::<(), Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct EncryptionKey([u8; 32]);
 
 impl EncryptionKey {

@@ -61,8 +61,8 @@ impl Guarded {
         Ok(Self { stored, place, mode })
     }
 
-    pub(crate) fn is_encrypted(&self) -> bool {
-        matches!(self.mode, Mode::Encrypted(_))
+    pub(crate) fn key(&self) -> Option<&EncryptionKey> {
+        if let Mode::Encrypted(ciphers) = &self.mode { Some(&ciphers.key) } else { None }
     }
 
     /// The rows as they are stored.
@@ -136,7 +136,7 @@ impl Backend for Guarded {
 
     fn migrate(&self, convert: &mut dyn FnMut(&dyn Read, &dyn Write) -> Result<()>) -> Result<()> {
         // Stores of older formats are all plain.
-        if self.is_encrypted() { Err(self.place.not_encrypted()) } else { self.stored.migrate(convert) }
+        if self.key().is_some() { Err(self.place.not_encrypted()) } else { self.stored.migrate(convert) }
     }
 
     fn is_busy(&self) -> bool {

@@ -12,7 +12,7 @@ use crate::{Error, Result};
 /// All that is needed to read and write one store.
 pub(super) struct Ciphers {
     pub(super) label: Label,
-    key: EncryptionKey,
+    pub(super) key: EncryptionKey,
     keys: KeyCipher,
     values: ValueCipher,
 }

@@ -75,6 +75,11 @@ pub(crate) struct Shown {
 }
 
 impl Shown {
+    /// `has_input` says whether the first of the messages is the input.
+    pub(crate) fn version(self, has_input: bool) -> u64 {
+        self.digest ^ u64::from(has_input)
+    }
+
     pub(crate) fn of<'a>(messages: impl IntoIterator<Item = &'a Message>) -> Self {
         messages.into_iter().fold(Self::default(), Self::then)
     }
@@ -139,7 +144,7 @@ impl Summary {
     /// A hash of one part, or 0 if the exchange does not have it.
     pub(crate) fn version_of(&self, part: Part) -> u64 {
         match part {
-            Part::Shown => self.shown.digest ^ u64::from(self.has_input),
+            Part::Shown => self.shown.version(self.has_input),
             Part::Outcome => {
                 hash_all([self.created as u64, self.progress.to_byte().into(), self.details.digest])
             }

@@ -3,9 +3,10 @@
 //! A tombstone has the time at which the conversation was created, which every copy of it shares; the time of
 //! its newest exchange; and a short hash of each node.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::merge::{Base, before_renaming};
 use crate::chat::{TURNS, state};
 use crate::codec::rows::{Deletion, Tombstone};
 use crate::fold::Fold;
@@ -27,7 +28,13 @@ fn of_node(nodes: &impl Nodes, ix: Ix, schema: Schema) -> [u8; 4] {
     let summary = nodes.summary(ix);
     let constant =
         if schema == Schema::V1 { summary.version_of(Part::Entry(TURNS)) } else { summary.created as u64 };
-    short(1, [xxh3_64(nodes.tree().id(ix).as_bytes()), constant])
+    of_id(nodes.tree().id(ix), constant)
+}
+
+/// A node that a merge renamed still has its first id in its writer's copy.
+fn of_id(id: &str, constant: u64) -> [u8; 4] {
+    let first = std::iter::successors(Some(id), |id| before_renaming(id)).last().unwrap_or(id);
+    short(1, [xxh3_64(first.as_bytes()), constant])
 }
 
 fn of_title(info: &Info) -> [u8; 4] {
@@ -40,9 +47,10 @@ pub(crate) fn conversation(draft: &Draft<'_>) -> Tombstone {
     let newest = tree.all().map(|ix| draft.summary(ix).created).chain([info.created_at.micros()]).max();
     let mut fingerprints = vec![of_title(info)];
     for (ix, summary) in tree.all().map(|ix| (ix, draft.summary(ix))) {
-        // In v2, the time is enough to know all the older nodes by.
+        // In v2 the time is enough to know the older nodes by, unless copies of an earlier conversation added them.
         fingerprints.extend(
-            (schema == Schema::V1 || Some(summary.created) == newest).then(|| of_node(draft, ix, schema)),
+            (schema == Schema::V1 || Some(summary.created) == newest || draft.head().life.has_tombstone)
+                .then(|| of_node(draft, ix, schema)),
         );
         fingerprints
             .extend((schema == Schema::V2 && summary.shown.count > 0).then(|| of_shown(summary.shown)));
@@ -69,8 +77,7 @@ pub(crate) fn nodes(draft: &Draft<'_>, removed: impl Iterator<Item = Ix>) -> Opt
     for (ix, summary) in removed.map(|ix| (ix, draft.summary(ix))) {
         fingerprints.push(of_node(draft, ix, schema));
         // A v1 node is known by its id alone in a copy that has been upgraded, where all have the record's time.
-        let upgraded =
-            short(1, [xxh3_64(draft.tree().id(ix).as_bytes()), draft.info().created_at.micros() as u64]);
+        let upgraded = of_id(draft.tree().id(ix), draft.info().created_at.micros() as u64);
         fingerprints.extend((schema == Schema::V1).then_some(upgraded));
         // A question alone may well be asked again.
         fingerprints
@@ -128,6 +135,7 @@ pub(crate) fn survivors(
     tombstone: &Tombstone,
     (copy, info): (&impl Nodes, &Info),
     stored: Option<&Draft<'_>>,
+    base: Option<&Base>,
 ) -> Result<Survivors> {
     let (tree, schema, created) = (copy.tree(), Schema::stored(info), info.created_at.micros());
     let applies = |own: &&Deletion| own.created.map_or(own.newest >= Some(created), |own| own == created);
@@ -146,13 +154,16 @@ pub(crate) fn survivors(
             }
         };
     }
-    if let Some(stored) = stored.filter(|stored| stored.info().created_at.micros() == created) {
-        for ix in tree.all().filter(|&ix| schema == Schema::V1 || tree.parent(ix).is_some()) {
-            let is_stored =
-                |there| of_node(stored, there, Schema::stored(stored.info())) == of_node(copy, ix, schema);
-            gone[ix as usize] &=
-                !(gone[ix as usize] && stored.tree().find(tree.id(ix)).is_some_and(is_stored));
-        }
+    if let Some(stored) =
+        stored.filter(|own| own.info().created_at.micros() == created && gone.contains(&true))
+    {
+        spare_stored(
+            &mut gone,
+            tombstone,
+            (copy, schema),
+            stored,
+            base.filter(|base| base.is_of(stored, schema)),
+        );
     }
     let was_deleted = deletions.iter().any(|deletion| deletion.newest.is_some());
     let is_root = |ix: Ix| schema == Schema::V2 && tree.parent(ix).is_none();
@@ -167,6 +178,35 @@ pub(crate) fn survivors(
     let record = (is_of_deleted || lost_exchanges)
         .then(|| without(copy, info, (&gone, tombstone), stored, is_of_deleted));
     Ok(Survivors { is_of_deleted, record: record.transpose()? })
+}
+
+/// Takes the nodes that the store has off those that are gone. Two branches that a merge made of one node have
+/// one hash, so the writer's base tells them apart, or else what they display.
+fn spare_stored(
+    gone: &mut [bool],
+    tombstone: &Tombstone,
+    (copy, schema): (&impl Nodes, Schema),
+    stored: &Draft<'_>,
+    base: Option<&Base>,
+) {
+    let stored_ids: HashMap<_, _> = base.into_iter().flat_map(Base::stored_ids).collect();
+    let mut by_hash = HashMap::<_, Vec<Ix>>::default();
+    for there in stored.tree().all() {
+        by_hash.entry(of_node(stored, there, Schema::stored(stored.info()))).or_default().push(there);
+    }
+    for ix in copy.tree().all().filter(|&ix| schema == Schema::V1 || copy.tree().parent(ix).is_some()) {
+        let own = copy.summary(ix);
+        let is_it = |&there: &Ix| {
+            let other = stored.summary(there);
+            other.has_input == own.has_input
+                && match stored_ids.get(copy.tree().id(ix)) {
+                    Some(&id) => stored.tree().id(there) == id,
+                    None => other.shown == own.shown || !tombstone.has(of_shown(own.shown)),
+                }
+        };
+        gone[ix as usize] &=
+            !by_hash.get(&of_node(copy, ix, schema)).is_some_and(|all| all.iter().any(is_it));
+    }
 }
 
 /// The copy without the nodes that are gone, and without their state in any other node's snapshot.

@@ -3,6 +3,7 @@
 mod bad_input;
 mod command;
 mod command_safety;
+mod commits;
 mod corpus;
 mod damage;
 mod disk_faults;
@@ -11,6 +12,7 @@ mod format;
 mod formats;
 mod history;
 mod incremental;
+mod lost_writes;
 mod model;
 #[cfg(target_os = "linux")]
 mod mounts;
@@ -22,6 +24,7 @@ mod reports;
 mod saving;
 mod search;
 mod size;
+mod stale_writers;
 mod support;
 mod upstream;
 mod way_back;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
-use turntree::{Json, NewExchange, NodeContent, Partition, Record, RecordV1, Store};
+use turntree::{Json, NodeContent, Partition, Record, RecordV1, Store};
 
 use crate::model::{self, Script};
 use crate::support::*;
@@ -16,9 +16,9 @@ pub fn for_scripts(cases: usize, longest: usize, test: impl Fn(&Site, &Partition
         let cases = rounds("TURNTREE_CASES", cases) as u32;
         let config = Config {
             cases,
-            rng_seed: RngSeed::Fixed(7),
+            rng_seed: RngSeed::Fixed(crate::disk_faults::seed()),
             failure_persistence: None,
-            max_shrink_iters: 300,
+            max_shrink_iters: 40,
             ..Config::default()
         };
         let count = Cell::new(0);
@@ -82,31 +82,6 @@ fn stale_writers<C: NodeContent>(
             }
         }
     }
-}
-
-#[test]
-fn stale_v2_writers_lose_nothing() {
-    let change = |record: &mut Record, script: &mut Script<'_>| {
-        let node = record.nodes().nth(script.pick(record.nodes().len())).unwrap().id().clone();
-        let text = format!("question {}", script.0.len());
-        match script.pick(6) {
-            0 => record.set_active_leaf(&node).unwrap(),
-            1 => record.capture_turns(&node, &turns(&[&text]), None).unwrap(),
-            // Numbered ids, so that the tabs choose the same ones.
-            _ => {
-                _ = record
-                    .append(&NewExchange {
-                        id: Some(format!("n_{:04}", record.header.next_node_seq).into()),
-                        ..exchange(&text)
-                    })
-                    .unwrap()
-            }
-        }
-    };
-    for_scripts(40, 200, |site, partition, script| {
-        let load = |store: &Store| store.get(partition, "c").unwrap().unwrap();
-        stale_writers((site, partition, script), v2("c", &[]), load, change, Record::clone);
-    });
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use turntree::faults::{self, Operation};
-use turntree::{Mode, NewExchange, Record, StateEntry, Store};
+use turntree::{Json, Message, Mode, NewExchange, Record, StateEntry, Store};
 
 use crate::support::*;
 
@@ -86,6 +86,78 @@ fn save_400_writes_about_as_much_as_save_10() {
     println!("200 saves write {early} bytes early and {late} late");
     assert!(late as f64 <= 1.5 * early as f64);
     assert_eq!(store.stats().unwrap().total.shared_values, 2);
+}
+
+/// What the rows of a conversation take once `grow` has been called with each number below `count`.
+fn stored_after(count: usize, mut grow: impl FnMut(&Store, usize)) -> u64 {
+    let site = Site::file();
+    let store = site.open();
+    store.create(&ada(), "c", "Tides").unwrap();
+    (0..count).for_each(|number| grow(&store, number));
+    assert_sound(&store);
+    store.stats().unwrap().total.stored_bytes
+}
+
+#[test]
+fn a_sliding_window_costs_what_enters_it() {
+    let all: Vec<Json> = (0..300).map(|seed| json(turn("user", &Random(seed).words(200)))).collect();
+    let [deltas, window] = [usize::MAX, 50].map(|width| {
+        stored_after(all.len(), |store, last| {
+            let (node, window) = (
+                store.append(&ada(), "c", &NewExchange::default()).unwrap(),
+                Json::array(&all[last.saturating_sub(width)..=last]),
+            );
+            store.capture_turns(&ada(), "c", &node, &window, None).unwrap();
+            assert!(store.turns(&ada(), "c", None).unwrap() == window);
+        })
+    });
+    assert!(window as f64 <= 1.1 * deltas as f64, "{window} against {deltas}");
+}
+
+#[test]
+fn small_changes_to_large_values_cost_what_changed() {
+    let [once, often] = [1, 60].map(|count| {
+        let (mut random, mut rows) =
+            (Random(1), (0..2000).map(|seed| (seed, Random(seed).words(8))).collect::<Vec<_>>());
+        stored_after(count, |store, _| {
+            (0..3).for_each(|_| rows[random.below(2000)].0 += 7);
+            let values = json(serde_json::json!({"table": {"rows": rows}}));
+            store
+                .append(&ada(), "c", &NewExchange { values: Some(values.clone()), ..NewExchange::default() })
+                .unwrap();
+            assert!(store.state(&ada(), "c", None).unwrap().values == values);
+        })
+    });
+    assert!(often <= 3 * once, "{often} against {once}");
+}
+
+#[test]
+fn a_long_exchange_writes_what_is_added_to_it() {
+    for streams in [false, true] {
+        let (site, mut random, mut text) = (Site::file(), Random(1), String::new());
+        let (store, values) = (site.open(), Some(json(serde_json::json!({"notes": random.bytes(100_000)}))));
+        store.create(&ada(), "c", "Tides").unwrap();
+        store
+            .append(
+                &ada(),
+                "c",
+                &NewExchange { values, status: Some(turntree::Status::Pending), ..exchange("a") },
+            )
+            .unwrap();
+        let (_watch, take) = meter(&site);
+        let written = [(); 4].map(|()| {
+            for words in (0..300).map(|_| random.words(60)) {
+                text.push_str(&words);
+                match streams {
+                    true => store.replace_message(&ada(), "c", "a", &Message::assistant(&text)).unwrap(),
+                    false => store.add_message(&ada(), "c", "a", &Message::assistant(words)).unwrap(),
+                }
+            }
+            take()[1]
+        });
+        assert!(written[3] as f64 <= 1.5 * written[0] as f64, "{written:?}");
+        assert!(texts(&site.open().transcript(&ada(), "c").unwrap()).concat().ends_with(&text));
+    }
 }
 
 #[test]

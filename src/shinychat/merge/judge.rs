@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::writer::{Seen, SeenNode};
 use super::{Incoming, Origin};
 use crate::chat::query;
-use crate::model::{Ix, Nodes, Part};
+use crate::model::{Ix, Nodes, Part, Shown};
 use crate::tables::{Author, Draft};
 use crate::{Checkpoint, Message, Result, Schema, Status};
 
@@ -98,6 +98,22 @@ impl<N: Nodes> Pair<'_, N> {
             verdicts.0.push((part, verdict));
         }
         Ok(verdicts)
+    }
+
+    /// Whether the copy's messages go on from some that the store has overwritten. A branch would bring those back.
+    pub(super) fn repeats_overwritten(&self, verdicts: &Verdicts) -> Result<bool> {
+        if verdicts.of(Part::Shown) != Verdict::Clash {
+            return Ok(false);
+        }
+        let (old, new) = (self.stored.shown(self.there)?, self.copy.nodes.shown(self.here)?);
+        let shared = old.iter().zip(&new).take_while(|(old, new)| old == new).count();
+        let has_input = self.copy.nodes.summary(self.here).has_input;
+        let was_stored = |version| {
+            self.seen.is_some_and(|seen| seen.part(Part::Shown).own == version)
+                || by_past(self.stored, self.stored.tree().id(self.there), Part::Shown, version)
+                    == Some(Verdict::Keep)
+        };
+        Ok((shared + 1..=new.len()).any(|count| was_stored(Shown::of(&new[..count]).version(has_input))))
     }
 
     /// Whether the stored response, and the copy's, has ended.

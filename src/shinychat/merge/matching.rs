@@ -219,7 +219,8 @@ impl<'a, N: Nodes> Matcher<'a, N> {
     fn pair(&mut self, there: Ix, ix: Ix) -> Result<()> {
         let (tree, seen) = (self.copy.nodes.tree(), self.seen(ix));
         if self.differs(there, ix) {
-            let verdicts = Pair { stored: self.stored, there, copy: self.copy, here: ix, seen }.judge()?;
+            let pair = Pair { stored: self.stored, there, copy: self.copy, here: ix, seen };
+            let verdicts = pair.judge()?;
             let has_stored_child = || {
                 tree.children(ix).iter().any(|&child| {
                     self.seen(child).is_some()
@@ -234,7 +235,7 @@ impl<'a, N: Nodes> Matcher<'a, N> {
             } else {
                 verdicts.of(Part::Shown) == Verdict::Clash
             };
-            if clashes && !is_root && !has_stored_child() {
+            if clashes && !is_root && !has_stored_child() && !pair.repeats_overwritten(&verdicts)? {
                 let (summary, taken) = (self.copy.nodes.summary(ix), self.stored.tree().id(there));
                 let version = if seen.is_some() { summary.digest } else { summary.version_of(Part::Shown) };
                 return self.place_under_alias(ix, &format!("{taken} {version}"), Some((there, verdicts)));
@@ -323,6 +324,6 @@ pub(super) fn identity(nodes: &impl Nodes, ix: Ix, schema: Schema) -> Result<Str
 }
 
 /// The id that an alias was made from, if this could be one.
-fn before_renaming(id: &str) -> Option<&str> {
+pub(crate) fn before_renaming(id: &str) -> Option<&str> {
     id.rsplit_once('_').filter(|(_, hash)| hash.len() == 12).map(|(own, _)| own)
 }

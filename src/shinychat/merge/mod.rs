@@ -17,6 +17,7 @@ mod writer;
 
 pub(crate) use assign::assign_all;
 use judge::{Verdict, Verdicts};
+pub(crate) use matching::before_renaming;
 use matching::{Matching, SeenNodes};
 pub use writer::Writer;
 use writer::leaf_version;
@@ -46,13 +47,15 @@ pub(crate) struct Incoming<'a, N> {
     pub(crate) origin: Origin,
     /// One of the two was v1 until now, so their messages may have been derived differently.
     pub(crate) is_converting: bool,
-    /// It is what is left of a copy of a deleted conversation.
+    /// It is what is left of a copy that had deleted nodes.
+    pub(crate) is_pruned: bool,
+    /// They were deleted with the whole conversation.
     pub(crate) is_of_deleted: bool,
 }
 
 impl<'a, N: Nodes> Incoming<'a, N> {
     pub(crate) fn new(nodes: &'a N, info: Info, details: Option<Json>, origin: Origin) -> Self {
-        Self { nodes, info, details, origin, is_converting: false, is_of_deleted: false }
+        Self { nodes, info, details, origin, is_converting: false, is_pruned: false, is_of_deleted: false }
     }
 
     pub(crate) fn schema(&self) -> Schema {
@@ -137,7 +140,8 @@ impl<'a, N: Nodes> Plan<'a, N> {
         let mut matching = Matching::new(stored, copy, seen.as_ref())?;
         let (old, new, base) = (stored.info(), &copy.info, seen.as_ref().map(SeenNodes::base));
         let has_fewer_responses = new[Counter::Responses] < old[Counter::Responses];
-        let is_own_count = base.is_some_and(|base| base.revision == stored.head().life.revision);
+        let is_own_count =
+            base.is_some_and(|base| base.was_exact && base.revision == stored.head().life.revision);
         let is_older = has_fewer_responses || new.updated_at.micros() < old.updated_at.micros();
         let is_stale = matching.lacks_some() || (is_older && !is_own_count);
         let (adds, is_live) = (!matching.added.is_empty(), copy.origin == Origin::Live);
@@ -171,7 +175,7 @@ impl<'a, N: Nodes> Plan<'a, N> {
         let is_exact = is_live
             && takes_view
             && !is_partial
-            && !copy.is_of_deleted
+            && !copy.is_pruned
             && matching.renamed.is_empty()
             && (base.is_none() || !is_stale);
         let is_behind = is_partial || header.contains(&Verdict::Keep);

@@ -35,7 +35,8 @@ impl<N: Nodes> Plan<'_, N> {
         let view = if self.takes_view { Verdict::Take } else { Verdict::Keep };
         base.leaf = seen_after(before.map(|base| base.leaf), view, leaf_version(copy), leaf_version(merged));
 
-        let continues = self.seen.as_ref().is_some_and(SeenNodes::is_in_step);
+        base.deleted = before.map(|before| before.deleted.clone()).unwrap_or_default();
+        let continues = self.seen.as_ref().is_some_and(SeenNodes::is_in_step) && !self.copy.is_pruned;
         let nodes = copy.tree().all().filter_map(|ix| {
             let before = self.seen.as_ref().and_then(|seen| seen.get(copy.tree(), ix));
             let is_as_before = before.is_some_and(|before| before.digest == copy.summary(ix).digest)
@@ -52,12 +53,14 @@ impl<N: Nodes> Plan<'_, N> {
             slot,
             generation: life.generation,
             revision: life.revision,
+            was_exact: self.is_exact,
             schema,
             title,
             metadata,
             details,
             leaf,
             nodes,
+            deleted: Vec::new(),
         }
     }
 
@@ -65,7 +68,8 @@ impl<N: Nodes> Plan<'_, N> {
         let (id, own) = (self.copy.nodes.tree().id(ix), self.copy.nodes.summary(ix));
         let there = if self.is_exact { ix } else { self.matching.merged(ix) };
         let (stored_id, stored) = (merged.tree().id(there), merged.summary(there));
-        let verdicts = self.matching.differing.get(&ix);
+        let at_fork = || Some(&self.matching.added.get(&ix)?.forked_from.as_ref()?.1);
+        let verdicts = self.matching.differing.get(&ix).or_else(at_fork);
         let parts = own.parts().chain(
             stored.parts().filter(|&part| matches!(part, Part::Entry(key) if own.entry(key).is_none())),
         );
@@ -94,11 +98,13 @@ impl<N: Nodes> Plan<'_, N> {
                 *if part == Part::Title { &mut base.title } else { &mut base.metadata } = seen;
                 continue;
             };
-            let seen = Seen {
-                own: copy.summary(ix).version_of(part),
-                stored: stored.summary(self.matching.merged(ix)).version_of(part),
-            };
             if let Some(node) = base.nodes.iter_mut().find(|node| node.id == *copy.tree().id(ix)) {
+                // Whatever it adds to its messages would still be added to the ones that were overwritten.
+                let known = match part {
+                    Part::Shown => node.part(part).stored,
+                    _ => stored.summary(self.matching.merged(ix)).version_of(part),
+                };
+                let seen = Seen { own: copy.summary(ix).version_of(part), stored: known };
                 node.parts.retain(|(own, _)| *own != part);
                 node.parts.push((part, seen));
             }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use smallvec::SmallVec;
 
 use crate::codec::rows::Life;
-use crate::model::{Info, Ix, Nodes, Part, Summary};
+use crate::model::{Info, Ix, Nodes, Part, Summary, Tree};
 use crate::tables::{Draft, Slot};
 use crate::{Header, Json, NodeId, Schema};
 
@@ -134,6 +134,8 @@ pub(crate) struct Base {
     /// 0 for a conversation that was still in a legacy directory.
     pub(crate) generation: u64,
     pub(crate) revision: u64,
+    /// Whether the store had just what the copy did, at that revision.
+    pub(crate) was_exact: bool,
     pub(crate) schema: Schema,
     pub(crate) title: Seen,
     pub(crate) metadata: Seen,
@@ -141,6 +143,8 @@ pub(crate) struct Base {
     pub(crate) leaf: Seen,
     /// In the copy's order.
     pub(crate) nodes: Vec<SeenNode>,
+    /// The nodes that the copy still has, and the store has deleted.
+    pub(crate) deleted: Vec<SeenNode>,
 }
 
 /// The version of the active leaf.
@@ -160,13 +164,30 @@ impl Base {
             slot,
             generation: life.generation,
             revision: life.revision,
+            was_exact: true,
             schema: Schema::stored(info),
             title: Seen::both(info.version_of(Part::Title)),
             metadata: Seen::both(info.version_of(Part::Metadata)),
             details: Seen::both(crate::model::Fingerprint::of_json(details).digest),
             leaf: Seen::both(leaf_version(copy)),
             nodes: copy.tree().all().map(|ix| SeenNode::of(copy.tree().id(ix), copy.summary(ix))).collect(),
+            deleted: Vec::new(),
         }
+    }
+
+    /// Each node's id in the copy, with its id in the store.
+    pub(crate) fn stored_ids(&self) -> impl Iterator<Item = (&NodeId, &NodeId)> {
+        self.nodes
+            .iter()
+            .chain(&self.deleted)
+            .map(|node| (&node.id, node.stored_as.as_deref().unwrap_or(&node.id)))
+    }
+
+    /// The base of the copy once its deleted nodes are taken out, which leaves `left`.
+    pub(crate) fn keeping(&self, left: &Tree) -> Self {
+        let mut base = self.clone();
+        base.deleted.extend(base.nodes.extract_if(.., |node| left.find(&node.id).is_none()));
+        base
     }
 
     /// Whether it was made from this very conversation, as it is or was. A restored backup is older than that.

@@ -148,7 +148,9 @@ impl<'t> Target<'t> {
         let stored = self.open()?;
         let tombstone = self.deleted()?.filter(|_| copy.origin != Origin::Forced);
         let survivors = tombstone
-            .map(|tombstone| deleted::survivors(&tombstone, (copy.nodes, &copy.info), stored.as_ref()))
+            .map(|tombstone| {
+                deleted::survivors(&tombstone, (copy.nodes, &copy.info), stored.as_ref(), known.base)
+            })
             .transpose()?;
         let Some((record, is_of_deleted)) = survivors.and_then(|own| Some((own.record?, own.is_of_deleted)))
         else {
@@ -159,6 +161,7 @@ impl<'t> Target<'t> {
             return Ok(Saving::nothing(Outcome::StillDeleted));
         }
         let left = Incoming {
+            is_pruned: true,
             is_of_deleted,
             ..Incoming::new(&record, copy.info.clone(), copy.details.clone(), copy.origin)
         };
@@ -169,7 +172,8 @@ impl<'t> Target<'t> {
             (info[Counter::TitleSource], info[Counter::Responses]) = (0, 0);
             is_of_deleted.then(|| Draft::new(self.source, self.slot, info))
         });
-        self.merge_into(stored, &left, known, written)
+        let base = known.base.map(|base| base.keeping(record.tree()));
+        self.merge_into(stored, &left, Known { base: base.as_ref(), ..known }, written)
     }
 
     fn merge_into<N: Nodes>(
@@ -243,7 +247,7 @@ impl<'t> Target<'t> {
         let outcome = match commit.conversation {
             None => Outcome::Unchanged,
             Some(_) if self.tombstone.is_some() => Outcome::Restored,
-            Some(_) if merged.is_behind || copy.is_of_deleted => Outcome::Merged,
+            Some(_) if merged.is_behind || copy.is_pruned => Outcome::Merged,
             Some(_) if self.head.is_none() => Outcome::Created,
             Some(_) => Outcome::Updated,
         };

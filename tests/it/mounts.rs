@@ -182,9 +182,10 @@ fn on_a_full_disk_deleting_and_compacting_free_space() {
             ["0", "1", "2"].map(delete).into_iter().sum()
         };
         assert!(deleted > saved / 2, "{deleted} of {saved}");
+        (0..5).for_each(|number| _ = put(&store, &v1(&number.to_string(), &["saved before any compaction"])));
         let done = store.compact().unwrap();
         assert!(done.erased && done.bytes_after < done.bytes_before / 2, "{done:?}");
-        assert_eq!(store.verify().unwrap().conversations as usize, saved - deleted);
+        assert_eq!(store.verify().unwrap().conversations as usize, saved - deleted + 5);
         put(&store, &v1("after", &["a"]));
         assert_sound(&store);
     }

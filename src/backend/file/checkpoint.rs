@@ -13,7 +13,7 @@ use super::log::{Changes, frame};
 use super::pieces::{self, Bytes};
 use super::reader::Tip;
 use super::snapshot;
-use super::space::{self, Space};
+use super::space::Space;
 use super::storage::{self, Storage};
 
 /// While a compaction copies the file: the keys that each checkpoint changed, by the commit before it.
@@ -42,7 +42,7 @@ impl TableWriter {
         let database = match self.database.take() {
             Some(database) => database,
             None => {
-                self.space.resize_tables(space::rounded_up(self.space.layout().tables_len))?;
+                self.space.round_up_tables()?;
                 self.open()?
             }
         };

@@ -66,8 +66,12 @@ pub(super) fn io_kind(error: &Error) -> Option<io::ErrorKind> {
     if let Error::Io { source, .. } = error { Some(source.kind()) } else { None }
 }
 
+pub(super) fn is_full(kind: io::ErrorKind) -> bool {
+    matches!(kind, io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
 pub(super) fn is_out_of_space(error: &Error) -> bool {
-    matches!(io_kind(error), Some(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded))
+    io_kind(error).is_some_and(is_full)
 }
 
 impl Failure {

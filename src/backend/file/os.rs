@@ -162,6 +162,16 @@ mod system {
     }
 }
 
+/// Makes a hole from `start` to `end`, where the system can.
+#[cfg(target_os = "linux")]
+pub(super) fn free(file: &File, start: u64, end: u64) {
+    use rustix::fs::{FallocateFlags, fallocate};
+    let _ = fallocate(file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, start, end - start);
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn free(_: &File, _start: u64, _end: u64) {}
+
 /// Opens a file in `directory` that has no name, and so goes with its process. `None` where there are none.
 #[cfg(target_os = "linux")]
 pub(super) fn create_unnamed(directory: &Path, path: &Path) -> Option<super::disk::Disk> {

@@ -11,7 +11,7 @@ use std::time::Duration;
 use redb::StorageBackend;
 
 use super::disk::{Disk, to_io};
-use super::failure::through_redb;
+use super::failure::{is_full, through_redb};
 use super::header::{Header, Layout};
 use super::log::SECTOR;
 use super::os;
@@ -132,6 +132,16 @@ impl Space {
         Ok((1 << bytes.ilog2()) / SECTOR as u32)
     }
 
+    /// False if the disk cannot hold a log of this length and a reserve besides.
+    pub(super) fn make_room_for_log(&self, log_sectors: u32) -> io::Result<bool> {
+        let (tables, len) = self.measure()?;
+        let end = self.layout().offset_of(log_sectors) + reserve_for(tables);
+        match if end > len { self.disk.allocate(len, end) } else { Ok(()) } {
+            Err(error) if is_full(error.kind()) => self.disk.set_len(len).map(|()| false),
+            _ => Ok(true),
+        }
+    }
+
     /// Lengthens the log. Its sectors are written now, so that no commit has to wait for blocks to be found.
     pub(super) fn extend_log(&self, log_sectors: u32) -> io::Result<()> {
         let old = self.layout();
@@ -194,11 +204,19 @@ impl Space {
         }
         self.disk.sync()?;
         self.store(new)?;
+        // redb may not come to the old log's blocks for long, and the reserve may need them now.
+        os::free(&self.disk.file, old.log_start, old.end());
         self.top_up_reserve();
         Ok(())
     }
 
-    pub(super) fn resize_tables(&self, tables_len: u64) -> io::Result<()> {
+    /// Gives the tables their [`rounded_up`] length, unless that would take moving frames.
+    pub(super) fn round_up_tables(&self) -> io::Result<()> {
+        let State { layout, used, .. } = *lock(&self.state);
+        if used == 0 { self.resize_tables(rounded_up(layout.tables_len)) } else { Ok(()) }
+    }
+
+    fn resize_tables(&self, tables_len: u64) -> io::Result<()> {
         let old = self.layout();
         if tables_len > old.log_start {
             self.grow(tables_len)

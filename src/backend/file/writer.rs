@@ -22,7 +22,7 @@ use crate::backend::fork::lock;
 use crate::wait::Deadline;
 
 /// Each row may cost a checkpoint a page or two, so this bounds how long one takes.
-const MOST_ROWS: usize = 1024;
+const MOST_ROWS: usize = 512;
 /// A larger commit goes straight to the tables, rather than be written twice.
 const LARGEST_FRAME: usize = (256 << 10) / SECTOR;
 /// Whoever had the lock for this long lets the others have it before taking it again.
@@ -211,7 +211,7 @@ impl<'a> Locked<'a> {
             let space = &self.state.tables.space;
             space.resume(layout, 0)?;
             let wanted = space.wanted_log()?;
-            if layout.log_sectors < wanted {
+            if layout.log_sectors < wanted && space.make_room_for_log(wanted)? {
                 space.extend_log(wanted)?;
                 space.top_up_reserve();
                 // The reader must know the new layout before it is given a frame.
@@ -260,7 +260,7 @@ impl<'a> Locked<'a> {
                 (&self.state.tables.space, tip.end.sector + frame::sectors_for(&changes) as u32);
             if tip.end.sector == 0 {
                 space.remove_log()?;
-                space.resize_tables(super::space::rounded_up(space.layout().tables_len))?;
+                space.round_up_tables()?;
             }
             if space.layout().log_sectors < needed {
                 space.extend_log(needed)?;
@@ -286,9 +286,12 @@ impl<'a> Locked<'a> {
         let (view, tip) = self.begin()?;
         let disk = &self.writer.disk;
         let closed = attempt(self.reader.path(), || {
+            // Windows would take our own lock for another's.
+            disk.unlock(LIVE_WRITER);
             if disk.is_locked(LIVE_WRITER)? {
                 return Ok(());
             }
+            disk.share(LIVE_WRITER)?;
             self.state.tables.space.resume(tip.layout, tip.end.sector)?;
             if tip.end.sector > 0 {
                 self.state.tables.checkpoint(&view.log.since(0), &tip)?;

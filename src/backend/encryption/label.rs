@@ -82,7 +82,10 @@ pub(super) fn is_blank(tx: &dyn Read) -> Result<bool> {
     for table in Table::ALL {
         if is_blank {
             let first = Bounds { limit: 1, ..Bounds::prefix(table, &[]) };
-            tx.range(table, &first, &mut |_, _| Ok(is_blank = false))?;
+            tx.range(table, &first, &mut |_, _| {
+                is_blank = false;
+                Ok(())
+            })?;
         }
     }
     Ok(is_blank)

@@ -53,7 +53,8 @@ impl Guarded {
                 let mut has_rows = true;
                 unless_damaged(stored.read(&mut |tx| {
                     place.check_plain(tx)?;
-                    Ok(has_rows = place.is_file || !label::is_blank(tx)?)
+                    has_rows = place.is_file || !label::is_blank(tx)?;
+                    Ok(())
                 }))?;
                 Mode::Plain { has_rows: has_rows.into() }
             }

@@ -19,7 +19,10 @@ fn ada() -> Partition {
 
 fn rows(backend: &dyn Backend, table: Table) -> Vec<(Key, Vec<u8>)> {
     let mut rows = Vec::new();
-    let mut visit = |key: &[u8], value: &[u8]| Ok(rows.push((Key::from_slice(key), value.to_vec())));
+    let mut visit = |key: &[u8], value: &[u8]| {
+        rows.push((Key::from_slice(key), value.to_vec()));
+        Ok(())
+    };
     backend.read(&mut |tx| tx.scan(table, &[], &mut visit)).unwrap();
     rows
 }

@@ -1,55 +1,53 @@
-//! turntree as the storage of a chat program: `cargo run --example backend`.
+//! turntree as the storage of a streaming chat program: `cargo run --example backend`.
 
-use serde_json::{Value, json};
-use turntree::{Json, Message, NewExchange, NodeId, Partition, Status, Store};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use turntree::{Json, ListOptions, NodeId, Order, Partition, Result, Store};
 
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+#[derive(Serialize, Deserialize)]
+struct Turn {
+    role: String,
+    content: String,
+}
 
 /// Stands in for a model.
-fn ask(context: &[Value]) -> String {
-    format!("I have been sent {} turns.", context.len())
+fn tokens(context: &[Turn]) -> Vec<String> {
+    format!("I have been sent {} turns.", context.len()).split_inclusive(' ').map(str::to_owned).collect()
 }
 
-/// Answers a pending exchange with the context of its own branch.
-fn answer(store: &Store, partition: &Partition, id: &str, node: &NodeId, question: &str) -> Result<()> {
-    let mut context: Vec<Value> = store.state_before(partition, id, node)?.turns.to_serde()?;
-    context.push(json!({"role": "user", "content": question}));
-    let reply = ask(&context);
-    context.push(json!({"role": "assistant", "content": reply}));
-
-    store.add_message(partition, id, node, &Message::assistant(reply))?;
-    store.capture_turns(partition, id, node, &Json::from_serde(&context)?, None)?;
-    Ok(store.finish(partition, id, node, Status::Ok, None)?)
+/// The question is saved before the model is asked, and the answer as it comes.
+fn ask(store: &Store, owner: &Partition, id: &str, question: &str, parent: Option<&str>) -> Result<NodeId> {
+    let reply = store.reply(owner, id, &Turn { role: "user".into(), content: question.into() }, parent)?;
+    for token in tokens(&reply.context::<Vec<Turn>>()?) {
+        reply.write(token)?;
+    }
+    reply.finish()?;
+    Ok(reply.node().clone())
 }
 
-fn main() -> Result<()> {
+fn main() -> Result<(), Box<dyn std::error::Error>> {
     let directory = tempfile::tempdir()?;
     let store = Store::open(directory.path().join("chats.turntree"))?;
-    let (partition, id) = (Partition::new("chat", "ada@example.com"), turntree::new_conversation_id());
-    store.create(&partition, &id, "Tides")?;
+    let (ada, id) = (Partition::new("chat", "ada@example.com"), turntree::new_conversation_id());
+    store.create(&ada, &id, "Tides")?;
 
-    let mut nodes = Vec::new();
-    for question in ["When is high tide?", "Can I leave at noon?", "And be back by six?"] {
-        // The question is saved before the model is asked, so a crash cannot lose it.
-        let node = store.append(
-            &partition,
-            &id,
-            &NewExchange { input: Some(Message::user(question)), ..NewExchange::default() },
-        )?;
-        answer(&store, &partition, &id, &node, question)?;
-        nodes.push(node);
-    }
+    let first = ask(&store, &ada, &id, "When is high tide?", None)?;
+    ask(&store, &ada, &id, "Can I leave at noon?", None)?;
+    ask(&store, &ada, &id, "And be back by six?", None)?;
+    // An edit is a reply under the same parent. Its context stops short of the edited question.
+    let edited = ask(&store, &ada, &id, "Can I leave at dawn?", Some(&first))?;
 
-    // An edit starts a branch, whose context stops short of the edited question.
-    let edited = store.edit(&partition, &id, &nodes[1], Message::user("Can I leave at dawn?"))?;
-    answer(&store, &partition, &id, &edited, "Can I leave at dawn?")?;
-
-    for version in store.siblings(&partition, &id, &edited)? {
-        store.select_branch(&partition, &id, &version)?;
+    for version in store.siblings(&ada, &id, &edited)? {
+        store.select_branch(&ada, &id, &version)?;
         println!("The branch through {version}:");
-        for message in store.transcript(&partition, &id)? {
-            println!("  {:9} {}", message.role().unwrap_or_default(), message.text());
+        for Turn { role, content } in store.turns(&ada, &id, None)?.to_serde::<Vec<Turn>>()? {
+            println!("  {role:9} {content}");
         }
     }
+
+    let pinned = Json::from_serde(&json!({"pinned": true}))?;
+    store.update(&ada, &id, &pinned)?;
+    let sidebar = ListOptions { order: Order::Updated, filter: Some(pinned), ..ListOptions::default() };
+    println!("The sidebar: {}", serde_json::to_string(&store.list_with(&ada, &sidebar)?)?);
     Ok(())
 }

@@ -1,8 +1,8 @@
-//! The JSON form of each result, which the command prints and Python returns.
+//! The JSON form of each result, which the command prints, Python returns and serde writes.
 
 use crate::{
-    Compaction, Damage, Hit, Json, ListEntry, Note, Partition, Saved, State, Stats, Text, Transfer, Usage,
-    Verification,
+    AnyRecord, Compaction, Damage, Error, Hit, Json, ListEntry, Message, Node, NodeId, Note, Order, PageItem,
+    Partition, Record, RecordV1, Saved, State, Stats, Status, Text, Timestamp, Transfer, Usage, Verification,
 };
 
 /// A result as a JSON object whose keys are the names of its fields.
@@ -59,6 +59,13 @@ impl Describe for Partition {
 
 impl Describe for ListEntry {
     fn fields(&self) -> Vec<(&'static str, Json)> {
+        self.fields_in(Order::Created)
+    }
+}
+
+impl ListEntry {
+    /// Its [`fields`](Describe::fields), with its cursor in the list of this order.
+    pub fn fields_in(&self, order: Order) -> Vec<(&'static str, Json)> {
         vec![
             ("id", self.id.as_str().into()),
             ("title", (&self.title).into()),
@@ -73,7 +80,7 @@ impl Describe for ListEntry {
             ("size_bytes", number(self.size_bytes)),
             ("schema", number(self.schema.number())),
             ("nodes", number(self.nodes)),
-            ("cursor", self.cursor().as_str().into()),
+            ("cursor", self.cursor_in(order).as_str().into()),
         ]
     }
 }
@@ -191,5 +198,53 @@ impl Describe for Compaction {
             ("bytes_after", number(self.bytes_after)),
             ("erased", self.erased.into()),
         ]
+    }
+}
+
+impl Node {
+    /// The node as it stands in a record, led by its id.
+    pub fn to_json_with_id(&self) -> Json {
+        led_by(vec![("id", self.id.as_str().into())], self)
+    }
+}
+
+impl PageItem {
+    /// The node as it stands in a record, led by its `id`, `siblings` and `position`.
+    pub fn to_json(&self) -> Json {
+        let siblings = Json::array(self.siblings.iter().map(|id| Json::from(id.as_str())));
+        let id = self.node.id.as_str().into();
+        led_by(vec![("id", id), ("siblings", siblings), ("position", number(self.position))], &self.node)
+    }
+}
+
+fn led_by(leading: Vec<(&str, Json)>, node: &Node) -> Json {
+    let json = node.to_json();
+    let own = json.members().filter(|(key, _)| !leading.iter().any(|(taken, _)| key.is(taken)));
+    let leading = leading.iter().map(|(key, value)| (Text::from(*key), value.clone()));
+    Json::object(leading.chain(own.map(|(key, value)| (key.into(), value))))
+}
+
+macro_rules! serialize {
+    ($($method:ident: $($type:ty),+;)+) => {$($(
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serde::Serialize::serialize(&self.$method(), serializer)
+            }
+        }
+    )+)+};
+}
+
+serialize! {
+    describe: Compaction, Damage, Hit, ListEntry, Note, Partition, Saved, State, Stats, Transfer, Usage, Verification;
+    to_json: AnyRecord, PageItem, Record, RecordV1;
+    to_json_with_id: Node;
+    json: Message;
+    as_str: NodeId, Status, Timestamp;
+}
+
+/// So that `?` works on [`Json::to_serde`].
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::record("the value", format!("does not fit its type: {error}"))
     }
 }

@@ -81,7 +81,7 @@ pub use shinychat::{
 };
 pub use store::{
     Conversation, Damage, Edit, Hit, ListOptions, NewConversation, Note, NoteKind, OpenOptions, Order,
-    Outcome, PageItem, Progress, Prune, Saved, Selection, Stats, Store, Subject, TaggedBytes, Transfer,
-    TransferOptions, Usage, Verification,
+    Outcome, PageItem, Progress, Prune, Reply, Saved, Selection, Stats, Store, Subject, TaggedBytes,
+    Transfer, TransferOptions, Usage, Verification,
 };
 pub use wait::{StopCheck, interruptible};

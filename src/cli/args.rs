@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::{ArgGroup, Args, Parser, Subcommand};
 
 use super::quantity;
-use crate::{Format, Schema, Selection, Timestamp};
+use crate::{Format, Json, Order, Schema, Selection, Timestamp};
 
 const ABOUT_STATUSES: &str = "\
 Examples:
@@ -38,7 +38,10 @@ pub(super) enum Command {
         user's export goes. The defaults are the chat `chat`, and the owner that the export names or the empty scope.")]
     Import(Import),
     /// List conversations, newest first
-    #[command(after_help = "Example:\n  turntree list chats.turntree --scope ada@example.com --limit 20")]
+    #[command(
+        after_help = "Examples:\n  turntree list chats.turntree --scope ada@example.com --limit 20\n  \
+        turntree list chats.turntree --order updated --where pinned=true"
+    )]
     List(List),
     /// List the partitions that have conversations
     #[command(after_help = "Example:\n  turntree partitions chats.turntree --chat-id chat")]
@@ -69,6 +72,15 @@ pub(super) enum Command {
     /// Turn v2 conversations into v1 in place, to return to shinychat 0.7.2
     #[command(after_help = "Example:\n  turntree downgrade chats.turntree --dry-run")]
     Downgrade(Downgrade),
+    /// Move a conversation, or all of one owner's, to another owner or chat
+    #[command(
+        override_usage = "turntree move [OPTIONS] <STORE> <--scope <SCOPE>|--chat-id <CHAT_ID>|--id <ID>> \
+        <--to-scope <SCOPE>|--to-chat-id <CHAT_ID>>"
+    )]
+    #[command(
+        after_help = "Example:\n  turntree move chats.turntree --scope ada@example.com --to-scope ada@example.org"
+    )]
+    Move(Move),
     /// Delete a conversation, or all of one owner's
     #[command(override_usage = "turntree delete [OPTIONS] <STORE> <ID>\n       \
         turntree delete [OPTIONS] <STORE> <--chat-id <CHAT_ID>|--scope <SCOPE>>")]
@@ -193,12 +205,23 @@ pub(super) struct Import {
 pub(super) struct List {
     #[command(flatten)]
     pub(super) of: Partitions,
+    /// By when each was created, or last updated in any way
+    #[arg(long, value_name = "created|updated", default_value = "created")]
+    pub(super) order: Order,
+    /// Only those whose metadata has this value, which is JSON or else text; null means none. It can be repeated
+    #[arg(long = "where", value_name = "KEY=VALUE", value_parser = parse_condition)]
+    pub(super) conditions: Vec<(String, Json)>,
     /// At most this many
     #[arg(long)]
     pub(super) limit: Option<usize>,
     /// Start after the entry that has this cursor
     #[arg(long, value_name = "CURSOR", allow_hyphen_values = true)]
     pub(super) after: Option<String>,
+}
+
+fn parse_condition(text: &str) -> Result<(String, Json), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("give a key and its value, such as pinned=true")?;
+    Ok((key.to_owned(), Json::parse(value).unwrap_or_else(|_| value.into())))
 }
 
 #[derive(Args)]
@@ -274,6 +297,20 @@ pub(super) struct Downgrade {
     pub(super) bulk: Bulk,
     #[command(flatten)]
     pub(super) consent: Consent,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("what").args(["id", "chat_id", "scope"]).required(true).multiple(true)))]
+#[command(group(ArgGroup::new("target").required(true).multiple(true)))]
+pub(super) struct Move {
+    #[command(flatten)]
+    pub(super) bulk: Bulk,
+    /// The new chat [default: the same]
+    #[arg(long, group = "target", value_name = "CHAT_ID", allow_hyphen_values = true)]
+    pub(super) to_chat_id: Option<String>,
+    /// The new owner [default: the same]
+    #[arg(long, group = "target", value_name = "SCOPE", allow_hyphen_values = true)]
+    pub(super) to_scope: Option<String>,
 }
 
 #[derive(Args)]

@@ -6,6 +6,7 @@ mod key;
 mod prose;
 mod quantity;
 mod read;
+mod relocate;
 mod show;
 mod signals;
 mod terminal;
@@ -97,6 +98,7 @@ fn dispatch(command: Command, out: Out<'_>) -> Exit {
         Command::Transcript(args) => read::transcript(&args, out),
         Command::Show(args) => show::show(&args, out),
         Command::Search(args) => read::search(&args, out),
+        Command::Move(args) => relocate::relocate(&args, out),
         Command::Delete(args) => delete::delete(&args, out),
         Command::Prune(args) => delete::prune(&args, out),
         Command::Stats(args) => upkeep::stats(&args, out),

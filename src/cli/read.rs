@@ -6,7 +6,7 @@ use super::args::{Conversation, Get, List, Names, Partitions, Search, Turns};
 use super::terminal::{self, Table, print_json, print_table};
 use super::{Exit, Failure, Out, quantity, status};
 use crate::search::Query;
-use crate::{Describe, Error, Json, ListEntry, Partition, Store};
+use crate::{Describe, Error, Json, ListEntry, ListOptions, Partition, Store};
 
 /// The one partition, of those that the names allow, that has this conversation.
 pub(super) fn locate(store: &Store, names: &Names, id: &String) -> Exit<Partition> {
@@ -63,15 +63,20 @@ pub(super) fn transcript(args: &Conversation, out: Out<'_>) -> Exit {
     Ok(status::OK)
 }
 
-pub(super) fn list(List { of, limit, after }: &List, out: Out<'_>) -> Exit {
-    let entries = of.whole.place.open()?.list_all(&of.names.select(None), after.as_deref(), *limit)?;
+pub(super) fn list(List { of, order, conditions, limit, after }: &List, out: Out<'_>) -> Exit {
+    let filter = (!conditions.is_empty())
+        .then(|| Json::object(conditions.iter().map(|(key, value)| (key.as_str(), value.clone()))));
+    let options = ListOptions { order: *order, filter, after: after.clone(), limit: *limit };
+    let entries = of.whole.place.open()?.list_all_with(&of.names.select(None), &options)?;
     if of.whole.json {
-        return print_json(out, &Describe::describe_all(&entries));
+        let fields =
+            entries.iter().map(|(partition, entry)| [partition.fields(), entry.fields_in(*order)].concat());
+        return print_json(out, &Json::array(fields.map(Json::object)));
     }
     print_entries(out, &entries)?;
     if let Some((_, last)) = entries.last().filter(|_| limit.is_some_and(|limit| entries.len() >= limit)) {
         out.flush()?;
-        terminal::complain(&format!("For the next page, add --after {}", last.cursor()));
+        terminal::complain(&format!("For the next page, add --after {}", last.cursor_in(*order)));
     }
     Ok(status::OK)
 }
@@ -82,7 +87,7 @@ pub(super) fn print_entries(out: Out<'_>, entries: &[(Partition, ListEntry)]) ->
             entry.id.clone(),
             partition.chat_id().to_string(),
             partition.scope().to_string(),
-            format!("{:.16}", entry.updated_at.to_utc()).replace('T', " "),
+            format!("{:.16}", entry.written_at.to_utc()).replace('T', " "),
             quantity::size(entry.size_bytes),
             terminal::excerpt(&entry.title.to_string_lossy(), 80),
         ]

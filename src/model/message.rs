@@ -15,6 +15,11 @@ impl Message {
         if json.is_object() { Ok(Self(json)) } else { Err(Error::record("a message", "must be an object")) }
     }
 
+    /// A message of your own type, such as a struct with `role` and `content`.
+    pub fn from_serde(message: &impl serde::Serialize) -> Result<Self> {
+        Json::from_serde(message).and_then(Self::new)
+    }
+
     /// Wraps JSON that is known to be an object.
     pub(crate) fn trusted(json: Json) -> Self {
         Self(json)

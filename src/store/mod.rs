@@ -21,6 +21,7 @@ pub use upkeep::stats::{Stats, Usage};
 pub use upkeep::verify::{Damage, Verification};
 pub use write::commit::{Conversation, Edit, TaggedBytes};
 use write::optimistic::Writing;
+pub use write::reply::Reply;
 pub use write::save::{Outcome, Saved};
 pub use write::verbs::NewConversation;
 

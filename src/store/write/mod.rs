@@ -6,6 +6,7 @@ pub(super) mod commit;
 mod delete;
 pub(super) mod optimistic;
 mod relocate;
+pub(super) mod reply;
 mod report;
 pub(super) mod save;
 pub(super) mod target;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString, PyTuple};
-use turntree::{Message, Partition, Selection, Text, limits};
+use turntree::{Message, Partition, Selection, Text, Timestamp, limits};
 
 use crate::encode;
 use crate::errors::OrRaise;
@@ -96,6 +96,19 @@ impl FromPyObject<'_, '_> for TextArg {
 
     fn extract(given: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
         encode::text(&*given.cast()?).map(Self)
+    }
+}
+
+/// A datetime, or ISO 8601 text.
+pub struct TimeArg(pub Timestamp);
+
+impl FromPyObject<'_, '_> for TimeArg {
+    type Error = PyErr;
+
+    fn extract(given: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let text = encode::json(&given, "the time")?.as_text();
+        let text = text.ok_or_else(|| PyTypeError::new_err("a time is a datetime, or ISO 8601 text"))?;
+        text.to_string_lossy().parse().map(Self).or_raise(given.py())
     }
 }
 

@@ -160,3 +160,9 @@ pub fn prefetch_all<T: ?Sized>(value: &T) {
     let start = std::ptr::from_ref(value).addr();
     (start & !63..start + size_of_val(value)).step_by(64).take(64).for_each(prefetch);
 }
+
+/// How many references an object has.
+pub fn references(object: &Bound<'_, PyAny>) -> isize {
+    // SAFETY: `Bound` has a live object, and shows that the GIL is held.
+    unsafe { pyo3::ffi::Py_REFCNT(object.as_ptr()) }
+}

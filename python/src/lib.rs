@@ -19,6 +19,7 @@ mod shinychat;
 mod signals;
 mod snapshot;
 mod store;
+mod writers;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -45,7 +46,7 @@ mod _turntree {
         scheduler::{forget_threads, is_idle},
         shinychat::Builder,
         snapshot::Snapshot,
-        store::{Store, scheduled},
+        store::{Reply, Store, scheduled},
     };
 
     #[pymodule_export]

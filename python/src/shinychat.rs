@@ -3,7 +3,7 @@
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PySet, PyString, PyType};
-use turntree::{AnyRecord, Describe, ListEntry, RecordV1, Timestamp};
+use turntree::{AnyRecord, Describe, Dialect, ListEntry, RecordV1, Timestamp};
 
 use crate::answer::{Object, built};
 use crate::args::{Id, PartitionArg};
@@ -14,6 +14,7 @@ use crate::names;
 use crate::order::Access;
 use crate::snapshot::Snapshot;
 use crate::store::Store;
+use crate::writers::{self, Place};
 
 /// Makes instances of one model, all of whose fields are set.
 struct Model {
@@ -96,7 +97,7 @@ impl Builder {
         })
     }
 
-    /// List the conversations up to the newest schema.
+    /// List shinychat's conversations, up to the newest schema.
     fn list<'py>(this: Bound<'py, Self>, store: &Store, partition: PartitionArg) -> Object<'py> {
         let (py, this) = (this.py(), this.unbind());
         store.read_partition(py, partition, |store, partition| {
@@ -104,20 +105,34 @@ impl Builder {
         })
     }
 
-    /// Give a v1 record as a model with its snapshot, or any other as a dict with None.
+    /// Give a v1 record as a model with its snapshot, or any other of shinychat's as a dict with None.
     fn get<'py>(this: Bound<'py, Self>, store: &Store, partition: PartitionArg, id: Id) -> Object<'py> {
-        let (py, this) = (this.py(), this.unbind());
+        let (py, this, place) = (this.py(), this.unbind(), store.place(&partition));
         store.call(py, Access::Read(id.scope(&partition)), move |store| {
-            let found = id.possible().map(|id| store.get_as_stored(&partition, id)).transpose()?.flatten();
-            Ok(found.map(|record| built(move |py| this.get().found(py, &record))))
+            let Some(id) = id.possible() else { return Ok(None) };
+            let mut found = store.get_as_stored(&partition, id)?;
+            if let Some(record @ AnyRecord::V2(_)) = &found {
+                // One with only its root may yet become another program's.
+                let is_blank = this.get().newest_schema < 2 && record.node_count() <= 1;
+                if is_blank || !store.entry(&partition, id)?.is_some_and(|entry| is_for_python(&entry)) {
+                    found = None;
+                }
+            }
+            Ok(found.map(|record| built(move |py| this.get().found(py, &record, place))))
         })
     }
+}
+
+fn is_for_python(entry: &ListEntry) -> bool {
+    matches!(entry.dialect, Dialect::Any | Dialect::Python)
 }
 
 impl Builder {
     fn entries<'py>(&self, py: Python<'py>, entries: &[ListEntry]) -> Object<'py> {
         let _pause = CollectorPause::new(py);
-        let readable = entries.iter().filter(|entry| entry.schema.number() <= self.newest_schema);
+        let readable = entries
+            .iter()
+            .filter(|entry| entry.schema.number() <= self.newest_schema && is_for_python(entry));
         let all_set = self.meta.as_ref().map(|meta| meta.all_set(py)).transpose()?;
         let build = |entry: &ListEntry| match self.meta.as_ref().zip(all_set.as_ref()) {
             Some((meta, all_set)) => self.meta(meta, all_set, entry),
@@ -126,12 +141,16 @@ impl Builder {
         readable.map(build).collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
     }
 
-    fn found<'py>(&self, py: Python<'py>, stored: &AnyRecord) -> Object<'py> {
+    fn found<'py>(&self, py: Python<'py>, stored: &AnyRecord, place: Place) -> Object<'py> {
+        let (writer, nodes) = (stored.writer(), stored.node_count());
         let (AnyRecord::V1(stored), Some((record, node))) = (stored, &self.v1) else {
-            return (decode::value(py, &stored.to_json())?, py.None()).into_bound_py_any(py);
+            let record = decode::value(py, &stored.to_json())?;
+            writers::note_read(&record, place, writer, nodes)?;
+            return (record, py.None()).into_bound_py_any(py);
         };
         let _pause = CollectorPause::new(py);
         let record = self.record(py, record, node, stored)?;
+        writers::note_read(&record, place, writer, nodes)?;
         (&record, Snapshot::of_loaded(&record, stored)?).into_bound_py_any(py)
     }
 

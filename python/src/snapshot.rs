@@ -7,8 +7,8 @@ use foldhash::HashMap;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString};
 use turntree::{
-    AnyRecord, Exchange, Json, Node, NodeContent, NodeRef, Partition, Parts, Record, RecordV1, Schema, Side,
-    limits,
+    AnyRecord, Exchange, Json, Node, NodeContent, NodeRef, Partition, Parts, Record, RecordV1, Saved, Schema,
+    Side, limits,
 };
 
 use crate::answer::Object;
@@ -17,6 +17,7 @@ use crate::changes::{Converted, Detector};
 use crate::errors::{OrRaise, guarded};
 use crate::order::{Access, Scope};
 use crate::store::Store;
+use crate::writers::{self, Descent};
 use crate::{encode, models, names, recent};
 
 /// One node, as the engine takes it.
@@ -76,11 +77,20 @@ impl Snapshot {
             && matches!((&self.form, &earlier.form), (Form::V1(now), Form::V1(then)) if now.same(then))
     }
 
-    /// `Store.put` of this record, with no result.
-    fn put<'py>(this: Bound<'py, Self>, store: &Store, partition: PartitionArg) -> Object<'py> {
+    /// `Store.put` of `record`, whose snapshot this is, with no result. `is_copy` says that its writer saves a
+    /// fresh copy each time.
+    fn put<'py>(
+        this: Bound<'py, Self>,
+        store: &Store,
+        partition: PartitionArg,
+        record: &Bound<'py, PyAny>,
+        is_copy: bool,
+    ) -> Object<'py> {
         let (py, this) = (this.py(), this.unbind());
+        let find = if is_copy { writers::of_copies } else { writers::of_record };
+        let writer = find(record, store.place(&partition), this.get().node_count())?;
         let access = Access::Write(Scope::conversation(&partition, this.get().id()));
-        store.call(py, access, move |store| this.get().save(|record| store.put(&partition, record)).map(drop))
+        store.call(py, access, move |store| this.get().save(store, &partition, writer).map(drop))
     }
 }
 
@@ -139,13 +149,30 @@ impl Snapshot {
         }
     }
 
-    /// Checks the tree, and lends the record to `save`. It needs no GIL.
-    pub fn save<T>(&self, save: impl FnOnce(&AnyRecord) -> turntree::Result<T>) -> turntree::Result<T> {
-        let saved = match &self.form {
-            Form::V1(split) => save(&split.record()?),
-            Form::V2(split) => save(&split.record()?),
-            Form::Whole(record) => save(record),
+    pub fn node_count(&self) -> usize {
+        match &self.form {
+            Form::V1(split) => split.nodes.len(),
+            Form::V2(split) => split.nodes.len(),
+            Form::Whole(record) => record.node_count(),
+        }
+    }
+
+    /// Checks the tree, and saves the record. It needs no GIL.
+    pub fn save(
+        &self,
+        store: &turntree::Store,
+        partition: &Partition,
+        writer: Descent,
+    ) -> turntree::Result<Saved> {
+        // Settled first, so that the record keeps its writer even if this save is refused.
+        let writer = writer.into_writer();
+        let mut record = match &self.form {
+            Form::V1(split) => split.record()?,
+            Form::V2(split) => split.record()?,
+            Form::Whole(record) => record.clone(),
         };
+        record.set_writer(writer);
+        let saved = store.put(partition, &record);
         self.stored.store(saved.is_ok(), Ordering::Release);
         saved
     }

@@ -21,7 +21,7 @@ def test_it_has_every_verb_of_store():
     assert [name for name in dir(AsyncStore) if not name.startswith("_")] == verbs
     for name in verbs:
         own, plain = getattr(AsyncStore, name), getattr(Store, name)
-        assert inspect.iscoroutinefunction(own)
+        assert inspect.iscoroutinefunction(own) == (name != "reply")
         assert (own.__doc__, inspect.signature(own)) == (plain.__doc__, inspect.signature(plain))
 
 
@@ -58,7 +58,7 @@ async def test_it_opens_on_entry(path):
 async def test_calls_take_effect_in_the_order_that_they_began(location):
     async with AsyncStore(location) as store:
         calls = [store.create(P, id) for id in "abc"]
-        calls += [store.append(P, id, str(number)) for number in range(40) for id in "abc"]
+        calls += [store.append(P, id, None, str(number)) for number in range(40) for id in "abc"]
         *_, transcript = await asyncio.gather(*calls, store.transcript(P, "b"))
         assert texts(transcript) == [str(number) for number in range(40)]
 
@@ -71,7 +71,9 @@ async def test_calls_take_effect_in_the_order_that_they_began(location):
 async def test_a_cancelled_write_goes_ahead_and_its_failure_is_logged(path, caplog):
     async with AsyncStore(path) as store:
         await store.create(P, "c")
-        tasks = [asyncio.create_task(store.append(P, id, str(n))) for n, id in enumerate("cccx")]
+        tasks = [
+            asyncio.create_task(store.append(P, id, None, str(n))) for n, id in enumerate("cccx")
+        ]
         await asyncio.sleep(0)
         for task in tasks:
             task.cancel()

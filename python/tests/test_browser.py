@@ -1,12 +1,15 @@
 """Real shinychat, a real chatlas client and a real browser."""
 
 import base64
+import json
 from pathlib import Path
 
 import pytest
 from driver import Server, Tab, exchanges
 from playwright.sync_api import expect
 from stand_in_model import StandInModel
+
+import turntree
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="  # noqa: E501
 
@@ -113,6 +116,35 @@ def test_an_idle_tab_that_clicks_new_changes_nothing(context, new_server):
     fresh.open("Counting")
     fresh.expect_questions("one", "two", "three")
     assert fresh.context("four") == exchanges("one", "two", "three")
+
+
+def test_an_erased_user_types_in_an_open_tab(context, new_server, location):
+    tab = Tab(context, new_server().start(location))
+    tab.say("private")
+    with turntree.Store(location) as store:
+        [owner] = store.partitions()
+        assert store.delete_partition(owner) == 1
+        tab.say("thanks")
+        [entry] = store.list(owner)
+        assert "private" not in json.dumps(store.get(owner, entry["id"], as_stored=True))
+    tab.load()
+    tab.expect_titles("thanks")
+    tab.expect_questions("thanks")
+    assert tab.context("and now?")[::2] == ["thanks"]
+
+
+def test_a_second_rename_survives_a_stale_tabs_message(context, new_server, location):
+    server = new_server().start(location)
+    busy = Tab(context, server)
+    busy.say("one")
+    busy.rename("one", "First")
+    stale = Tab(context, server)
+    stale.expect_questions("one")
+    busy.rename("First", "Second")
+    stale.say("two")
+    busy.load()
+    busy.expect_titles("Second")
+    busy.expect_questions("one", "two")
 
 
 def test_two_workers_show_each_others_conversations(context, new_server, location):

@@ -54,6 +54,12 @@ def mutate(rng, payload):
             target[rng.choice("abcd") if action == "add" else key] = value
 
 
+def put(store, record, handed):
+    """A throwaway copy can go back to an earlier value only if it says that it is current."""
+    given, listed = handed(record), store.list(P)
+    store.put(P, given, expect=listed[0]["revision"] if listed and given is not record else None)
+
+
 @pytest.mark.parametrize(
     "handed", [lambda r: r, copy.deepcopy, lambda r: json.loads(json.dumps(r))]
 )
@@ -62,7 +68,7 @@ def test_random_edits_to_a_dict_are_all_saved(store, handed):
     payloads = [record["nodes"][node]["messages"][0].setdefault("x", []) for node in "abc"]
     for _ in range(500):
         mutate(rng, rng.choice(payloads))
-        store.put(P, handed(record))
+        put(store, record, handed)
         assert spelled([m["x"] for m in store.transcript(P, "c_2")[1::2]]) == spelled(payloads)
 
 
@@ -71,7 +77,7 @@ def test_random_edits_to_a_model_are_all_saved(store, handed):
     rng, record = random.Random(8), v1("a", "b")
     for _ in range(500):
         mutate(rng, rng.choice(list(record.nodes.values())).ui[0].setdefault("x", {}))
-        store.put(P, handed(record))
+        put(store, record, handed)
         stored = store.get(P, "c_1", as_stored=True)
         assert spelled(stored) == spelled(record.model_dump(mode="json"))
 

@@ -69,7 +69,9 @@ def test_writes_and_reads_that_need_no_record(store):
     assert store.siblings(P, id, second)[::3] == [second, fourth]
     store.select(P, id, first)
     assert store.select_branch(P, id, second) == second
-    assert store.last(P, id, 1) == [store.node(P, id, second)]
+    assert store.last(P, id, 1) == [
+        {**store.node(P, id, second), "siblings": store.siblings(P, id, second), "position": 0}
+    ]
     assert store.transcript(P, id)[-1] == message("assistant", "re: b")
     store.rename(P, id, "half \ud83d")
     assert store.list(P)[0]["title"] == "half \ud83d"
@@ -105,12 +107,12 @@ def test_reports(store):
     assert "chart" not in report
     assert turntree.Reporter().resume(store.restore(P, "c")) == store.transcript(P, "c") == shown
 
-    store.replace(P, v2("other", id="c"))
+    store.put(P, v2("other", id="d"))
     with pytest.raises(turntree.ResyncError, match="resync"):
-        store.apply_report(P, "c", reporter.report(shown))
+        store.apply_report(P, "d", reporter.report(shown))
     reporter.resync()
-    store.apply_report(P, "c", reporter.report(shown))
-    assert store.transcript(P, "c") == shown
+    store.apply_report(P, "d", reporter.report(shown))
+    assert store.transcript(P, "d") == shown
     with pytest.raises(turntree.InvalidReportError):
         store.apply_report(P, "c", "{")
 

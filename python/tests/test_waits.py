@@ -160,7 +160,7 @@ BEGIN_SAVES_IN_A_CHILD = """
 import multiprocessing
 async def begin_saves():
     store = turntree.AsyncStore(path)
-    tasks = [asyncio.create_task(store.append(P, "c", "q" * 50_000)) for _ in range(200)]
+    tasks = [asyncio.create_task(store.append(P, "c", None, "r" * 50_000)) for _ in range(200)]
     await asyncio.sleep(0)
 child = multiprocessing.get_context("fork").Process(target=lambda: asyncio.run(begin_saves()))
 child.start()

@@ -10,7 +10,7 @@
 """
 
 from ._async_store import AsyncStore
-from ._turntree import Reporter, Store, __version__
+from ._turntree import Reply, Reporter, Store, __version__
 from .errors import (
     ClosedError,
     ConflictError,
@@ -40,6 +40,7 @@ __all__ = [
     "InvalidRecordError",
     "InvalidReportError",
     "NotFoundError",
+    "Reply",
     "Reporter",
     "ResyncError",
     "SchemaError",

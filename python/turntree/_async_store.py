@@ -1,11 +1,12 @@
 """`turntree.AsyncStore`."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from . import _jobs
-from ._turntree import Store
+from ._turntree import Reply, Store
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -20,6 +21,30 @@ def awaited(
     @functools.wraps(verb, assigned=("__name__", "__doc__"))
     async def method(self: "AsyncStore", /, *arguments: Any, **keywords: Any) -> Any:
         return await _jobs.result(start(self._store, *arguments, **keywords))
+
+    method.__qualname__ = f"AsyncStore.{verb.__name__}"
+    return method
+
+
+def entered(
+    verb: Callable[Concatenate[Store, Arguments], Reply],
+) -> Callable[Concatenate["AsyncStore", Arguments], contextlib.AbstractAsyncContextManager[Reply]]:
+    """As `awaited`, for a method whose result is used in a `with`."""
+    start: Callable[..., Any] = verb
+
+    @contextlib.asynccontextmanager
+    @functools.wraps(verb, assigned=("__name__", "__doc__"))
+    async def method(self: "AsyncStore", /, *arguments: Any, **keywords: Any) -> AsyncIterator[Any]:
+        reply = await _jobs.result(start(self._store, *arguments, **keywords))
+        exception = None
+        try:
+            yield reply
+        except BaseException as raised:
+            exception = raised
+            raise
+        finally:
+            await _jobs.result(reply.__exit__(None, exception, None))
+            del exception
 
     method.__qualname__ = f"AsyncStore.{verb.__name__}"
     return method
@@ -58,6 +83,7 @@ class AsyncStore:
     get = awaited(Store.get)
     original = awaited(Store.original)
     list = awaited(Store.list)
+    entry = awaited(Store.entry)
     delete = awaited(Store.delete)
     apply_report = awaited(Store.apply_report)
     restore = awaited(Store.restore)
@@ -70,6 +96,7 @@ class AsyncStore:
     last = awaited(Store.last)
     create = awaited(Store.create)
     append = awaited(Store.append)
+    reply = entered(Store.reply)
     edit = awaited(Store.edit)
     retry = awaited(Store.retry)
     regenerate = awaited(Store.regenerate)
@@ -83,6 +110,12 @@ class AsyncStore:
     select = awaited(Store.select)
     select_branch = awaited(Store.select_branch)
     rename = awaited(Store.rename)
+    update = awaited(Store.update)
+    delete_branch = awaited(Store.delete_branch)
+    fork = awaited(Store.fork)
+    move = awaited(Store.move)
+    commit = awaited(Store.commit)
+    fold = awaited(Store.fold)
     search = awaited(Store.search)
     partitions = awaited(Store.partitions)
     delete_partition = awaited(Store.delete_partition)

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeAlias, final
 
-from . import results
+from . import edits, results
 from ._async_store import AsyncStore
 
 class _HasNames(Protocol):
@@ -28,6 +28,7 @@ __all__ = [
     "Builder",
     "Job",
     "Key",
+    "Reply",
     "Reporter",
     "Snapshot",
     "Store",
@@ -62,27 +63,50 @@ class Store:
     def close(self) -> None: ...
     def __enter__(self) -> Store: ...
     def __exit__(self, *_exception: object) -> None: ...
-    def put(self, partition: _Partition, record: _Record) -> results.Saved: ...
-    def replace(self, partition: _Partition, record: _Record) -> None: ...
+    def put(
+        self, partition: _Partition, record: _Record, *, expect: int | None = None
+    ) -> results.Saved: ...
+    def replace(
+        self, partition: _Partition, record: _Record, *, expect: int | None = None
+    ) -> None: ...
     def get(self, partition: _Partition, id: str, as_stored: bool = False) -> _Object | None: ...
     def original(self, partition: _Partition, id: str) -> _Object | None: ...
     def list(
-        self, partition: _Partition, *, limit: int | None = None, after: str | None = None
+        self,
+        partition: _Partition,
+        *,
+        order: Literal["created", "updated"] = "created",
+        where: Mapping[str, Any] | None = None,
+        limit: int | None = None,
+        after: str | None = None,
     ) -> builtins.list[results.ListEntry]: ...
-    def delete(self, partition: _Partition, id: str) -> bool: ...
-    def apply_report(self, partition: _Partition, id: str, report: str) -> str: ...
+    def entry(self, partition: _Partition, id: str) -> results.ListEntry | None: ...
+    def delete(self, partition: _Partition, id: str, *, expect: int | None = None) -> bool: ...
+    def apply_report(
+        self, partition: _Partition, id: str, report: str, *, expect: int | None = None
+    ) -> str: ...
     def restore(self, partition: _Partition, id: str) -> str: ...
     def turns(
-        self, partition: _Partition, id: str, at: str | None = None
+        self, partition: _Partition, id: str, at: str | None = None, last: int | None = None
     ) -> builtins.list[Any]: ...
     def transcript(self, partition: _Partition, id: str) -> builtins.list[_Object]: ...
     def state(self, partition: _Partition, id: str, at: str | None = None) -> results.State: ...
     def state_before(self, partition: _Partition, id: str, node: str) -> results.State: ...
     def node(self, partition: _Partition, id: str, node: str) -> _Object: ...
     def siblings(self, partition: _Partition, id: str, node: str) -> builtins.list[str]: ...
-    def last(self, partition: _Partition, id: str, count: int) -> builtins.list[_Object]: ...
+    def last(
+        self, partition: _Partition, id: str, count: int, before: str | None = None
+    ) -> builtins.list[_Object]: ...
     def create(
-        self, partition: _Partition, id: str | None = None, *, title: str | None = None
+        self,
+        partition: _Partition,
+        id: str | None = None,
+        *,
+        title: str | None = None,
+        system_prompt: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        created_at: datetime | str | None = None,
+        expect: int | None = None,
     ) -> str: ...
     def append(
         self,
@@ -98,16 +122,58 @@ class Store:
         kind: str | None = None,
         system_prompt: str | None = None,
         values: Mapping[str, Any] | None = None,
+        expect: int | None = None,
     ) -> str: ...
-    def edit(self, partition: _Partition, id: str, node: str, input: _Message) -> str: ...
-    def retry(self, partition: _Partition, id: str, node: str) -> str: ...
-    def regenerate(self, partition: _Partition, id: str, node: str) -> str: ...
-    def add_message(self, partition: _Partition, id: str, node: str, message: _Message) -> None: ...
+    def reply(
+        self,
+        partition: _Partition,
+        id: str,
+        input: _Message,
+        *,
+        parent: str | None = None,
+        expect: int | None = None,
+    ) -> Reply: ...
+    def edit(
+        self,
+        partition: _Partition,
+        id: str,
+        node: str,
+        input: _Message,
+        *,
+        expect: int | None = None,
+    ) -> str: ...
+    def retry(
+        self, partition: _Partition, id: str, node: str, *, expect: int | None = None
+    ) -> str: ...
+    def regenerate(
+        self, partition: _Partition, id: str, node: str, *, expect: int | None = None
+    ) -> str: ...
+    def add_message(
+        self,
+        partition: _Partition,
+        id: str,
+        node: str,
+        message: _Message,
+        *,
+        expect: int | None = None,
+    ) -> None: ...
     def stream_message(
-        self, partition: _Partition, id: str, node: str, message: _Message
+        self,
+        partition: _Partition,
+        id: str,
+        node: str,
+        message: _Message,
+        *,
+        expect: int | None = None,
     ) -> None: ...
     def replace_message(
-        self, partition: _Partition, id: str, node: str, message: _Message
+        self,
+        partition: _Partition,
+        id: str,
+        node: str,
+        message: _Message,
+        *,
+        expect: int | None = None,
     ) -> None: ...
     def finish(
         self,
@@ -116,6 +182,8 @@ class Store:
         node: str,
         status: _Ended = "ok",
         error: str | None = None,
+        *,
+        expect: int | None = None,
     ) -> None: ...
     def capture_turns(
         self,
@@ -124,16 +192,63 @@ class Store:
         node: str,
         turns: Sequence[Any],
         kind: str | None = None,
+        *,
+        expect: int | None = None,
     ) -> None: ...
     def capture_system_prompt(
-        self, partition: _Partition, id: str, node: str, prompt: str
+        self, partition: _Partition, id: str, node: str, prompt: str, *, expect: int | None = None
     ) -> None: ...
     def capture_values(
-        self, partition: _Partition, id: str, node: str, values: Mapping[str, Any]
+        self,
+        partition: _Partition,
+        id: str,
+        node: str,
+        values: Mapping[str, Any],
+        *,
+        expect: int | None = None,
     ) -> None: ...
-    def select(self, partition: _Partition, id: str, node: str) -> None: ...
-    def select_branch(self, partition: _Partition, id: str, node: str) -> str: ...
-    def rename(self, partition: _Partition, id: str, title: str) -> None: ...
+    def select(
+        self, partition: _Partition, id: str, node: str, *, expect: int | None = None
+    ) -> None: ...
+    def select_branch(
+        self, partition: _Partition, id: str, node: str, *, expect: int | None = None
+    ) -> str: ...
+    def rename(
+        self, partition: _Partition, id: str, title: str, *, expect: int | None = None
+    ) -> None: ...
+    def update(
+        self,
+        partition: _Partition,
+        id: str,
+        metadata: Mapping[str, Any],
+        *,
+        expect: int | None = None,
+    ) -> None: ...
+    def delete_branch(
+        self, partition: _Partition, id: str, node: str, *, expect: int | None = None
+    ) -> None: ...
+    def fork(
+        self, partition: _Partition, id: str, to: _Partition | None = None, at: str | None = None
+    ) -> str: ...
+    def move(
+        self,
+        partition: _Partition,
+        to: _Partition,
+        id: str | None = None,
+        *,
+        expect: int | None = None,
+    ) -> int: ...
+    def commit(
+        self,
+        partition: _Partition,
+        id: str,
+        edits: Sequence[edits.Edit],
+        *,
+        expect: int | None = None,
+    ) -> int: ...
+    def fold(
+        self, partition: _Partition, id: str, key: str, at: str | None = None
+    ) -> results.Folded | None: ...
     def search(
         self, partition: _Partition | None, text: str, *, limit: int | None = None
     ) -> builtins.list[results.Hit]: ...
@@ -187,6 +302,21 @@ class Store:
     def verify(self) -> results.Verification: ...
 
 @final
+class Reply:
+    @property
+    def node(self) -> str: ...
+    @property
+    def context(self) -> list[Any]: ...
+    @property
+    def system_prompt(self) -> str | None: ...
+    def write(self, text: str) -> None: ...
+    def add(self, message: Mapping[str, Any] | _Model) -> None: ...
+    def __enter__(self) -> Reply: ...
+    def __exit__(
+        self, _class: object, exception: BaseException | None, _traceback: object, /
+    ) -> None: ...
+
+@final
 class Reporter:
     def report(
         self, messages: Sequence[Mapping[str, Any] | _Model], *, unchanged: int = 0
@@ -203,7 +333,7 @@ class Snapshot:
     @property
     def schema(self) -> int: ...
     def repeats(self, earlier: Snapshot) -> bool: ...
-    def put(self, store: Store, partition: _Partition) -> Job: ...
+    def put(self, store: Store, partition: _Partition, record: _Record, is_copy: bool) -> Job: ...
 
 @final
 class Key:

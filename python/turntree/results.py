@@ -13,13 +13,23 @@ class Saved(TypedDict):
 
 
 class ListEntry(TypedDict):
-    """One conversation. `size_bytes` is what it takes in the store, shared values included."""
+    """One conversation. `size_bytes` is what it takes in the store, shared values included.
+
+    `updated_at` is when its tree last changed, and `written_at` when anything did. `revision` rises
+    with every write. `dialect` says whose form its messages have: shinychat's for Python or R,
+    plain ones, or none yet.
+    """
 
     id: str
     title: str
     title_source: Literal["llm", "user"] | None
     created_at: str
     updated_at: str
+    written_at: str
+    metadata: dict[str, Any]
+    revision: int
+    generation: int
+    dialect: Literal["any", "python", "r", "plain"]
     size_bytes: int
     schema: Literal[1, 2]
     nodes: int
@@ -46,6 +56,13 @@ class State(TypedDict):
     available: bool
     system_prompt: str | None
     values: dict[str, Any]
+
+
+class Folded(TypedDict):
+    """The state under one key: JSON, `bytes`, or a list of `bytes`."""
+
+    kind: str
+    data: Any
 
 
 class Hit(PartitionEntry):

@@ -62,7 +62,7 @@ class TurntreeStore(ConversationStore):
         return self._models.entries(await _jobs.result(job))
 
     async def get(self, partition: ConversationPartition, conv_id: str) -> Any:
-        """Read a conversation into new objects, or give None if the id names nothing."""
+        """Read a conversation into new objects, or give None if shinychat has none by this id."""
         if not isinstance(conv_id, str):
             return None
         found = await _jobs.result(self._models.builder.get(self._store, partition, conv_id))
@@ -87,7 +87,8 @@ class TurntreeStore(ConversationStore):
             return
         if snapshot.schema == 1:
             self._remember(record, names, snapshot)
-        await _jobs.result(snapshot.put(self._store, names))
+        # shinychat 0.8, which alone saves v2, hands over a fresh copy of its record each time.
+        await _jobs.result(snapshot.put(self._store, names, record, is_copy=snapshot.schema == 2))
 
     async def delete(self, partition: ConversationPartition, conv_id: str) -> None:
         """Delete a conversation, if the id names one."""

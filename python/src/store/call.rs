@@ -17,6 +17,7 @@ use crate::job::Job;
 use crate::order::{Access, Scope};
 use crate::scheduler::Scheduler;
 use crate::signals;
+use crate::writers::Place;
 
 #[derive(Clone)]
 pub enum Handle {
@@ -26,7 +27,6 @@ pub enum Handle {
 
 /// A store that its first job opens.
 pub struct Lazy {
-    location: Arc<str>,
     timeout: Duration,
     open: Py<PyAny>,
     engine: OnceLock<turntree::Store>,
@@ -38,12 +38,8 @@ pub struct Lazy {
 #[pyfunction]
 pub fn scheduled(location: &str, open: Py<PyAny>, timeout: Timeout) -> Store {
     let timeout = timeout.0;
-    Store(Handle::Scheduled(Arc::new(Lazy {
-        location: location.into(),
-        timeout,
-        open,
-        engine: OnceLock::new(),
-    })))
+    let lazy = Lazy { timeout, open, engine: OnceLock::new() };
+    Store(Handle::Scheduled(Arc::new(lazy)), location.into(), None)
 }
 
 impl Handle {
@@ -63,19 +59,33 @@ impl Handle {
 }
 
 impl Store {
+    /// The same store, whose write fails unless the conversation is at this revision.
+    pub fn expecting(&self, revision: Option<u64>) -> Self {
+        Self(self.0.clone(), Arc::clone(&self.1), revision)
+    }
+
+    pub fn place(&self, partition: &Partition) -> Place {
+        Place::new(&self.1, partition)
+    }
+
     pub fn call<'py, T: Answer>(
         &self,
         py: Python<'py>,
         access: Access,
         work: impl FnOnce(&turntree::Store) -> Result<T> + Send + 'static,
     ) -> Object<'py> {
+        let expected = self.2;
+        let work = move |engine: &turntree::Store| match expected {
+            Some(revision) => work(&engine.expecting(revision)),
+            None => work(engine),
+        };
         match (&self.0, access) {
             (Handle::Direct(engine), Access::Upkeep) => {
                 signals::run_long(py, || work(engine))?.into_python(py)
             }
             (Handle::Direct(engine), _) => signals::run(py, || work(engine))?.into_python(py),
             (Handle::Scheduled(lazy), access) => {
-                let (scheduler, handle) = (Scheduler::of(py, &lazy.location), self.0.clone());
+                let (scheduler, handle) = (Scheduler::of(py, &self.1), self.0.clone());
                 Job::start(&scheduler, access, lazy.timeout, move || handle.engine().map(work))?
                     .into_bound_py_any(py)
             }

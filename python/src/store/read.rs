@@ -1,31 +1,28 @@
 //! Reads that need no whole record.
 
 use pyo3::prelude::*;
-use turntree::{Describe, Json, Node};
+use turntree::{Describe, Json, PageItem};
 
 use super::Store;
 use crate::answer::Object;
 use crate::args::{Id, PartitionArg};
 
-/// A node as it stands in a record, led by its id.
-fn with_id(node: &Node) -> Json {
-    let json = node.to_json();
-    let own = json.members().map(|(key, value)| (turntree::Text::from(key), value));
-    Json::object([("id".into(), node.id.as_str().into())].into_iter().chain(own))
-}
-
 #[pymethods]
 impl Store {
-    /// Give the model's turns at the node `at`, by default the active leaf.
-    #[pyo3(signature = (partition, id, at=None))]
+    /// Give the model's turns at the node `at`, by default the active leaf, or only the `last` few.
+    #[pyo3(signature = (partition, id, at=None, last=None))]
     fn turns<'py>(
         &self,
         py: Python<'py>,
         partition: PartitionArg,
         id: Id,
         at: Option<String>,
+        last: Option<usize>,
     ) -> Object<'py> {
-        self.read(py, partition, id, move |store, partition, id| store.turns(partition, id, at.as_deref()))
+        self.read(py, partition, id, move |store, partition, id| match last {
+            Some(count) => store.last_turns(partition, id, at.as_deref(), count),
+            None => store.turns(partition, id, at.as_deref()),
+        })
     }
 
     /// Give the displayed messages of the active branch.
@@ -63,7 +60,7 @@ impl Store {
     /// Give one node, with its `id`.
     fn node<'py>(&self, py: Python<'py>, partition: PartitionArg, id: Id, node: String) -> Object<'py> {
         self.read(py, partition, id, move |store, partition, id| {
-            Ok(with_id(&store.node(partition, id, &node)?))
+            Ok(store.node(partition, id, &node)?.to_json_with_id())
         })
     }
 
@@ -72,10 +69,22 @@ impl Store {
         self.read(py, partition, id, move |store, partition, id| store.siblings(partition, id, &node))
     }
 
-    /// Give the last `count` exchanges of the active branch, oldest first, each with its `id`.
-    fn last<'py>(&self, py: Python<'py>, partition: PartitionArg, id: Id, count: usize) -> Object<'py> {
+    /// Give the last `count` exchanges of the active branch, or those above `before`, oldest first.
+    ///
+    /// Each has its `id`, the ids of its `siblings`, itself included, and its `position` among them.
+    #[pyo3(signature = (partition, id, count, before=None))]
+    fn last<'py>(
+        &self,
+        py: Python<'py>,
+        partition: PartitionArg,
+        id: Id,
+        count: usize,
+        before: Option<String>,
+    ) -> Object<'py> {
         self.read(py, partition, id, move |store, partition, id| {
-            Ok(Json::array(store.last(partition, id, count)?.iter().map(with_id)))
+            Ok(Json::array(
+                store.page(partition, id, count, before.as_deref())?.iter().map(PageItem::to_json),
+            ))
         })
     }
 }

@@ -25,15 +25,25 @@ def calls(store: turntree.Store, path: Path, record: Any) -> dict[str, Callable[
     def new(ending: str = "") -> Path:
         return path.with_name(f"{next(count)}{ending}")
 
-    lines = new(".jsonl")
+    def append_and_delete_branch() -> None:
+        store.delete_branch(P, "c", store.append(P, "c", "Tide at noon?", ["High."], turns[:2]))
+
+    def state() -> Any:
+        return {"op": "set_state", "node": leaf, "key": "own", "data": bytes([next(count) % 256])}
+
+    lines, other = new(".jsonl"), ("chat", "grace@example.com")
     return {
         "get": lambda: store.get(P, "c"),
         "turns": lambda: store.turns(P, "c"),
         "state": lambda: store.state(P, "c"),
         "transcript": lambda: store.transcript(P, "c"),
         "last 10": lambda: store.last(P, "c", 10),
+        "last 10, before": lambda: store.last(P, "c", 10, before=leaf),
+        "turns, last 10": lambda: store.turns(P, "c", last=10),
+        "entry": lambda: store.entry(P, "c"),
         "siblings": lambda: store.siblings(P, "c", leaf),
         "list": lambda: store.list(P),
+        "list, updated": lambda: store.list(P, order="updated", limit=20),
         "partitions": store.partitions,
         "search": lambda: store.search(P, "lighthouse"),
         "put, unchanged": lambda: store.put(P, record),
@@ -41,6 +51,16 @@ def calls(store: turntree.Store, path: Path, record: Any) -> dict[str, Callable[
         "Reporter.report": lambda: reporter.report(shown),
         "Reporter.report, with unchanged": lambda: reporter.report(shown, unchanged=len(shown)),
         "rename": lambda: store.rename(P, "c", str(next(count))),
+        "update": lambda: store.update(P, "c", {"pinned": True, "seen": next(count)}),
+        "list, where": lambda: store.list(P, where={"pinned": True}, limit=20),
+        "commit": lambda: store.commit(P, "c", [state()]),
+        "fold": lambda: store.fold(P, "c", "own"),
+        "create and delete": lambda: store.delete(
+            P, store.create(P, system_prompt="Be brief.", metadata={"a": 1})
+        ),
+        "append and delete_branch": append_and_delete_branch,
+        "fork and delete": lambda: store.delete(P, store.fork(P, "c")),
+        "move and back": lambda: (store.move(P, other, "c"), store.move(other, P, "c")),
         "append": lambda: store.append(P, "c", "Tide at noon?", ["High."], turns[:2]),
         "edit": lambda: store.edit(P, "c", store.last(P, "c", 1)[0]["id"], "And at six?"),
         "select": lambda: store.select(P, "c", "n_0002" if next(count) % 2 else leaf),
@@ -68,6 +88,35 @@ def calls(store: turntree.Store, path: Path, record: Any) -> dict[str, Callable[
     }
 
 
+def plain_calls(store: turntree.Store, length: int) -> dict[str, Callable[[], Any]]:
+    """Replies need a conversation of plain messages, which is added once all else is timed."""
+    question, answer = (
+        {"role": "user", "content": "Tide?"},
+        {"role": "assistant", "content": "High. " * 100},
+    )
+    store.create(P, "plain")
+    for _ in range(length):
+        store.append(P, "plain", question, [answer])
+
+    def reply() -> None:
+        with store.reply(P, "plain", question) as reply:
+            for _ in range(100):
+                reply.write("High. ")
+
+    return {
+        "append, plain": lambda: store.append(P, "plain", question, [answer]),
+        "reply of 100 tokens, with its context": reply,
+    }
+
+
+async def time_each(calls: dict[str, Callable[[], Any]], rows: dict[str, list[float]]) -> None:
+    for work, call in calls.items():
+        # Or else some call pays for a full collection of the benchmark's own objects.
+        gc.freeze()
+        [once] = await race(call, runs=1)
+        rows.setdefault(work, []).extend([once] if once > 0.5 else await race(call, runs=5))
+
+
 async def operations(scratch: Path) -> None:
     rows: dict[str, list[float]] = {}
     for name, length, others in (("tiny", 2, 0), ("long", 10_000, 0), ("crowded", 2, 100_000)):
@@ -83,11 +132,8 @@ async def operations(scratch: Path) -> None:
                     file=lines,
                 )
         assert store.import_history(lines.name)["added"] == others
-        for work, call in calls(store, path, record).items():
-            # Or else some call pays for a full collection of the benchmark's own objects.
-            gc.freeze()
-            [once] = await race(call, runs=1)
-            rows.setdefault(work, []).extend([once] if once > 0.5 else await race(call, runs=5))
+        await time_each(calls(store, path, record), rows)
+        await time_each(plain_calls(store, length), rows)
     for work, times in rows.items():
         print(
             f"| {work} |",

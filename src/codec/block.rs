@@ -146,9 +146,14 @@ impl Block {
         let (None, Some((frame, start))) = (stretch.text.get(), stretch.frame) else {
             return Ok(stretch.text.get().map_or(&[], Vec::as_slice));
         };
-        let dictionary = if stream == Stream::Other { self.text(Stream::Lists)? } else { &[] };
+        let dictionary = if stream == Stream::Other { self.dictionary()? } else { &[] };
         let text = frame.unpack(self.payload.get(start..).unwrap_or_default(), dictionary)?;
         Ok(stretch.text.get_or_init(|| text))
+    }
+
+    /// What the messages are compressed against: the lists of JSON, or where there are none those of bytes.
+    fn dictionary(&self) -> Result<&[u8]> {
+        self.text(if self.stretch(Stream::Lists).text_len() > 0 { Stream::Lists } else { Stream::ByteLists })
     }
 
     /// Gives `visit` the pieces that make up `range` of a stream's stretch, in order.
@@ -214,10 +219,11 @@ impl Block {
         let (addresses, mut payload) = (self.addresses(), Vec::with_capacity(self.text_bytes() / 2));
         let texts = [self.text(Stream::Lists)?, self.text(Stream::ByteLists)?, self.text(Stream::Other)?];
         let [lists, byte_lists, other] = texts;
-        let frames = [(lists, &[][..]), (byte_lists, &[]), (other, lists)].map(|(text, dictionary)| {
-            let start = payload.len();
-            (Frame::pack(text, dictionary, effort, &mut payload), start)
-        });
+        let frames =
+            [(lists, &[][..]), (byte_lists, &[]), (other, self.dictionary()?)].map(|(text, dictionary)| {
+                let start = payload.len();
+                (Frame::pack(text, dictionary, effort, &mut payload), start)
+            });
         self.stretches.iter_mut().zip(frames).for_each(|(stretch, frame)| stretch.frame = Some(frame));
         let stretches = self.stretches.each_ref().map(|stretch| {
             let mut passed = 0;

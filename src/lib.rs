@@ -51,6 +51,8 @@ mod formats;
 #[doc(hidden)]
 pub mod fuzzing;
 pub mod json;
+#[doc(hidden)]
+pub mod langgraph;
 pub mod limits;
 mod model;
 mod report;

@@ -1,5 +1,6 @@
 //! The extension module of the Python package: conversions only. `turntree/_turntree.pyi` has the types.
 
+mod agent_session;
 mod answer;
 mod args;
 mod changes;
@@ -9,6 +10,7 @@ mod encode;
 mod errors;
 mod job;
 mod key;
+mod langgraph;
 mod models;
 mod names;
 mod order;
@@ -40,8 +42,10 @@ mod _turntree {
     use super::errors::OrRaise;
     #[pymodule_export]
     use super::{
+        agent_session::AgentSession,
         job::Job,
         key::Key,
+        langgraph::{Codec, GraphThread},
         reporter::Reporter,
         scheduler::{forget_threads, is_idle},
         shinychat::Builder,

@@ -50,6 +50,8 @@ class TurntreeSaver(BaseCheckpointSaver[str]):
         serde: The serialiser, by default LangGraph's.
         timeout: After so many seconds of waiting, for another writer or for the database, a call
             raises `TimedOutError`.
+        key: 32 random bytes or 64 hex digits. A new store is encrypted with it, and cannot be read
+            without it.
     """
 
     def __init__(
@@ -58,9 +60,10 @@ class TurntreeSaver(BaseCheckpointSaver[str]):
         *,
         serde: SerializerProtocol | None = None,
         timeout: float = 30,
+        key: str | bytes | None = None,
     ) -> None:
         super().__init__(serde=serde)
-        store = self._store = Store(path, timeout=timeout)
+        store = self._store = Store(path, timeout=timeout, key=key)
         self._scheduled = _jobs.schedule(lambda *_, **__: store, path, None, timeout)
         self._codec = (self.serde, _checkpoints.codec(self.serde))
 

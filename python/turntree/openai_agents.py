@@ -39,6 +39,8 @@ class TurntreeSession(SessionABC):
         session_settings: Its `limit` is how many items a run is given.
         timeout: After so many seconds of waiting, for another writer or for the database, a call
             raises `TimedOutError`.
+        key: 32 random bytes or 64 hex digits. A new store is encrypted with it, and cannot be read
+            without it.
     """
 
     def __init__(
@@ -48,10 +50,11 @@ class TurntreeSession(SessionABC):
         *,
         session_settings: SessionSettings | dict[str, Any] | None = None,
         timeout: float = 30,
+        key: str | bytes | None = None,
     ) -> None:
         self.session_id = session_id
         self.session_settings = coerce_session_settings(session_settings or {})
-        store = _jobs.schedule(_location.open_store, os.fspath(path), None, timeout)
+        store = _jobs.schedule(_location.open_store, os.fspath(path), None, timeout, key)
         self._session = AgentSession(store, session_id)
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
@@ -81,6 +84,7 @@ def import_sqlite(
     path: str | os.PathLike[str],
     *,
     messages_table: str = "agent_messages",
+    key: str | bytes | None = None,
     progress: Callable[[int, int], object] | None = None,
 ) -> int:
     """Copy the sessions in a `SQLiteSession`'s file to the store at `path`. Give how many are new.
@@ -93,7 +97,7 @@ def import_sqlite(
     table, added = '"{}"'.format(messages_table.replace('"', '""')), 0
     with _sqlite.snapshot(source, "SQLiteSession") as connection:
         ids = [id for (id,) in connection.execute(f"SELECT DISTINCT session_id FROM {table}")]
-        with Store(path) as store:
+        with Store(path, key=key) as store:
             for done, id in enumerate(ids, 1):
                 for name, rows in _branches(connection, table, id):
                     if batches := _batches(rows):

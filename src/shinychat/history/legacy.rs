@@ -1,5 +1,6 @@
 //! A history directory that is read in place, and never written.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::SystemTime;
@@ -10,7 +11,7 @@ use super::read::is_absent;
 use super::{RECORD, TURNS, UI, names, read};
 use crate::json::Reader;
 use crate::tables::Head;
-use crate::{AnyRecord, Error, Json, ListEntry, NodeContent, Partition, Parts, Result, Schema};
+use crate::{AnyRecord, Dialect, Error, Json, ListEntry, NodeContent, Partition, Parts, Result, Schema};
 
 /// Past this many list entries, all are forgotten.
 const REMEMBERED: usize = 100_000;
@@ -118,6 +119,7 @@ impl Legacy {
         let journals =
             [TURNS, UI].into_iter().filter_map(|name| Some(directory.join(name).metadata().ok()?.len()));
         let entry = summarize(&bytes, stamp.1 + journals.sum::<u64>()).ok();
+        let entry = entry.map(|entry| ListEntry { dialect: dialect(&directory), ..entry });
         if let Ok(mut entries) = self.entries.try_lock() {
             if entries.len() >= REMEMBERED {
                 entries.clear();
@@ -125,6 +127,18 @@ impl Legacy {
             entries.insert(directory, (stamp, entry.clone()));
         }
         entry
+    }
+}
+
+/// Goes by how the first turn in the journal begins: R's are strings, and Python's are objects.
+fn dialect(directory: &Path) -> Dialect {
+    let mut start = Vec::new();
+    _ = std::fs::File::open(directory.join(TURNS)).and_then(|file| file.take(64).read_to_end(&mut start));
+    let start = String::from_utf8_lossy(&start);
+    match start.split_once("\"data\":").and_then(|(_, turn)| turn.trim_start().chars().next()) {
+        Some('"') => Dialect::R,
+        Some('{') => Dialect::Python,
+        _ => Dialect::Any,
     }
 }
 

@@ -99,8 +99,9 @@ fn compare(
     unchanged: usize,
 ) -> PyResult<(usize, Vec<Arc<Converted<Message>>>)> {
     let (mut detector, mut changed) = (Detector::default(), Vec::new());
-    let mut same = unchanged.min(earlier.len()).min(messages.len());
-    for position in same..messages.len() {
+    let promised = unchanged.min(earlier.len()).min(messages.len());
+    let mut same = promised;
+    for position in promised..messages.len() {
         let value = messages.get_item(position)?;
         Converted::prefetch(earlier.get(position..).unwrap_or_default(), &value);
         let message = detector.convert(&value, earlier.get(position), || {

@@ -73,7 +73,8 @@ impl Descent {
 pub fn note_read(object: &Bound<'_, PyAny>, place: Place, writer: Writer, nodes: usize) -> PyResult<()> {
     let Some(stamp) = stamp(object)? else { return Ok(()) };
     let writers = vec![(place, Arc::new(writer.into()))];
-    Ok(lock(&STAMPS).insert(stamp.new, writers, nodes))
+    lock(&STAMPS).insert(stamp.new, writers, nodes);
+    Ok(())
 }
 
 /// For a record that is about to be saved. It goes on from its stamp, and gets a new one, so copies that were
@@ -142,7 +143,7 @@ impl Stamp {
 
 impl Stamps {
     fn insert(&mut self, id: Bound<'_, PyAny>, writers: Vec<(Place, Slot)>, nodes: usize) {
-        if self.bytes > (2 * self.bytes_after_sweep).max(1 << 20).min(BUDGET_BYTES) {
+        if self.bytes > (2 * self.bytes_after_sweep).clamp(1 << 20, BUDGET_BYTES) {
             self.sweep(id.py());
         }
         let bytes = NODE_BYTES * (nodes + 2) * writers.len();

@@ -17,6 +17,9 @@ use crate::{Error, Json, Message, NewExchange, NodeId, Partition, Result, State,
 /// The longest that what is written waits for its save to begin.
 const SAVE_EVERY: Duration = Duration::from_millis(250);
 
+/// Stands for the number of saved messages once the end is stored too.
+const ENDED: usize = usize::MAX;
+
 /// A response under way, from [`Store::reply`].
 ///
 /// [`write`](Self::write) and [`add`](Self::add) never wait: a thread saves what they bring four times a
@@ -130,7 +133,10 @@ impl Reply {
     /// Adds text to the assistant's message. It fails if an earlier save has, as when the conversation is deleted.
     pub fn write(&self, text: impl Into<Text>) -> Result<()> {
         let text = text.into();
-        self.extend(text.escaped().len(), |response| Ok(response.text.push_str(text.escaped())))
+        self.extend(text.escaped().len(), |response| {
+            response.text.push_str(text.escaped());
+            Ok(())
+        })
     }
 
     /// Adds a whole message, such as a tool call or its result. Text that is written later starts a new one.
@@ -139,7 +145,8 @@ impl Reply {
         self.extend(message.json().as_str().len(), |response| {
             let said = said(&response.text)?;
             response.text.clear();
-            Ok(response.messages.extend(said.into_iter().chain([message])))
+            response.messages.extend(said.into_iter().chain([message]));
+            Ok(())
         })
     }
 
@@ -195,7 +202,7 @@ impl Shared {
     fn save(&self, end: Option<(Status, Option<&str>)>) -> Result<()> {
         let mut saved = self.saved.lock();
         let mut response = self.response.lock();
-        if response.has_ended && (end.is_none() || *saved == usize::MAX) {
+        if response.has_ended && (end.is_none() || *saved == ENDED) {
             return end.map_or(Ok(()), |_| Err(Error::operation("the reply has ended")));
         }
         (response.is_unsaved, response.has_ended) = (false, end.is_some());
@@ -212,7 +219,8 @@ impl Shared {
                 edit::finish(draft, ix, status, error).and_then(|()| edit::settle(draft, ix))
             })
         })?;
-        Ok(*saved = if end.is_some() { usize::MAX } else { whole })
+        *saved = if end.is_some() { ENDED } else { whole };
+        Ok(())
     }
 }
 

@@ -107,8 +107,11 @@ struct Reader<'a> {
 struct Body {
     run: usize,
     /// The turns of each node, and then the rest of each.
-    pieces: Vec<(Vec<u8>, Vec<(u32, Hole)>)>,
+    pieces: Vec<Piece>,
 }
+
+/// Bytes, and where in them something else belongs.
+type Piece = (Vec<u8>, Vec<(u32, Hole)>);
 
 impl Reader<'_> {
     fn read_body(&self, position: usize) -> Result<Body> {

@@ -38,7 +38,10 @@ fn each_row(
     let (mut bounds, mut seen) = (Bounds { limit: ROWS_AT_ONCE, ..Bounds::prefix(table, prefix) }, 0);
     loop {
         let mut rows = Vec::new();
-        old.range(table, &bounds, &mut |key, bytes| Ok(rows.push((Key::from_slice(key), bytes.to_vec()))))?;
+        old.range(table, &bounds, &mut |key, bytes| {
+            rows.push((Key::from_slice(key), bytes.to_vec()));
+            Ok(())
+        })?;
         rows.iter().skip(seen).try_for_each(|(key, bytes)| visit(key, bytes))?;
         let Some((last, _)) = rows.get(ROWS_AT_ONCE - 1) else { return Ok(()) };
         (bounds.first, seen) = (last.clone(), 1);

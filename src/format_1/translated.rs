@@ -27,7 +27,10 @@ impl<'a> Translated<'a> {
 
     fn get_heads(&self, table: Table, keys: &[Key], found: Found<'_>) -> Result<()> {
         let mut heads = Vec::new();
-        self.old.get(table, keys, &mut |at, bytes| Ok(heads.push((at, bytes.to_vec()))))?;
+        self.old.get(table, keys, &mut |at, bytes| {
+            heads.push((at, bytes.to_vec()));
+            Ok(())
+        })?;
         for (at, bytes) in heads {
             let (key, mut latest) = (&keys[at..=at], self.latest.take());
             let known = latest
@@ -55,7 +58,10 @@ impl Read for Translated<'_> {
             Table::Exchanges | Table::Shared => (0..keys.len()).try_for_each(|at| {
                 let mut row = None;
                 for rows in self.latest.borrow().iter() {
-                    rows.get(table, &keys[at..=at], &mut |_, bytes| Ok(row = Some(bytes.to_vec())))?;
+                    rows.get(table, &keys[at..=at], &mut |_, bytes| {
+                        row = Some(bytes.to_vec());
+                        Ok(())
+                    })?;
                 }
                 row.map_or(Ok(()), |row| found(at, &row))
             }),

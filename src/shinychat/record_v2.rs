@@ -177,23 +177,28 @@ impl Editable for Record {
     }
 
     fn set_progress(&mut self, ix: Ix, progress: Progress) -> Result<()> {
-        Ok(self.exchange_mut(ix).set_progress(progress))
+        self.exchange_mut(ix).set_progress(progress);
+        Ok(())
     }
 
     fn set_error(&mut self, ix: Ix, error: Option<Json>) -> Result<()> {
-        Ok(self.exchange_mut(ix).error = error)
+        self.exchange_mut(ix).error = error;
+        Ok(())
     }
 
     fn push_message(&mut self, ix: Ix, message: &Message) -> Result<()> {
-        Ok(self.exchange_mut(ix).messages.push(message.clone()))
+        self.exchange_mut(ix).messages.push(message.clone());
+        Ok(())
     }
 
     fn set_messages(&mut self, ix: Ix, messages: &[Message]) -> Result<()> {
-        Ok(self.exchange_mut(ix).messages = messages.to_vec())
+        self.exchange_mut(ix).messages = messages.to_vec();
+        Ok(())
     }
 
     fn set_entry(&mut self, ix: Ix, key: &Text, entry: Option<&StateEntry>) -> Result<()> {
-        Ok(self.exchange_mut(ix).set_state(key, entry.cloned()))
+        self.exchange_mut(ix).set_state(key, entry.cloned());
+        Ok(())
     }
 }
 

@@ -136,7 +136,8 @@ pub(crate) fn note_dialect(draft: &mut Draft<'_>) -> Result<()> {
             (Some(_), _) => Dialect::Python,
             (None, _) => continue,
         };
-        return Ok(draft.info_mut()[Counter::Dialect] = dialect as i64);
+        draft.info_mut()[Counter::Dialect] = dialect as i64;
+        return Ok(());
     }
     Ok(())
 }

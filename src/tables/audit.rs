@@ -71,10 +71,11 @@ impl Audit {
     fn conversations(&mut self, tx: &dyn Read, home: PartitionKey, table: Table) -> Result<()> {
         let mut rows = Vec::new();
         tx.scan(table, &home.0, &mut |key, bytes| {
-            Ok(rows.push((
+            rows.push((
                 Key::from_slice(key),
                 Head::decode(Slot::from_key(table, key)?, bytes).map(|head| head.info.id),
-            )))
+            ));
+            Ok(())
         })?;
         for (key, id) in rows {
             let slot = Slot::from_key(table, &key)?;
@@ -176,8 +177,14 @@ impl Audit {
 /// Each partition checks that its conversations are in the list of all, so it is enough to count them.
 fn list_of_all(tx: &dyn Read) -> Result<()> {
     let (mut listed, mut stored) = (0, 0);
-    tx.scan(Table::Listing, &listing::ALL_PARTITIONS.0, &mut |_, _| Ok(listed += 1))?;
-    tx.scan(Table::Conversations, &[], &mut |_, _| Ok(stored += 1))?;
+    tx.scan(Table::Listing, &listing::ALL_PARTITIONS.0, &mut |_, _| {
+        listed += 1;
+        Ok(())
+    })?;
+    tx.scan(Table::Conversations, &[], &mut |_, _| {
+        stored += 1;
+        Ok(())
+    })?;
     ensure(listed <= stored, || "the list of all partitions has a conversation that is not there".into())
 }
 

@@ -28,14 +28,16 @@ impl Changes {
     pub(crate) fn copy_of(tx: &dyn Read, slot: Slot, head: Head) -> Result<Self> {
         let (skeleton, mut changes) = (Skeleton::load(tx, slot, head.clone())?, Self::new(slot));
         tx.scan(Table::Tree, &slot.key(), &mut |key, row| {
-            Ok(changes.put(Table::Tree, Key::from_slice(key), row.to_vec()))
+            changes.put(Table::Tree, Key::from_slice(key), row.to_vec());
+            Ok(())
         })?;
         let keys: Vec<Key> = (0..head.blocks).map(|number| slot.numbered(number)).collect();
         let mut sound = 0;
         tx.get(Table::Exchanges, &keys, &mut |at, bytes| {
             row::unseal(Table::Exchanges, &keys[at], bytes)?;
             sound += usize::from(row::fingerprint(bytes) == skeleton.blocks[at].fingerprint);
-            Ok(changes.put(Table::Exchanges, keys[at].clone(), bytes.to_vec()))
+            changes.put(Table::Exchanges, keys[at].clone(), bytes.to_vec());
+            Ok(())
         })?;
         let used: BTreeSet<Address> =
             skeleton.blocks.iter().flat_map(|note| &note.shared).map(|&(address, _)| address).collect();
@@ -115,7 +117,8 @@ impl Changes {
                 if table == Table::Exchanges {
                     used.extend(Block::decode(key, bytes).iter().flat_map(Block::addresses));
                 }
-                Ok(self.delete(table, Key::from_slice(key)))
+                self.delete(table, Key::from_slice(key));
+                Ok(())
             })?;
         }
         self.acquired.retain(|(address, _)| !used.remove(address));

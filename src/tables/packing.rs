@@ -99,13 +99,20 @@ impl Draft<'_> {
             if dead.is_empty() {
                 let whole = 0..(end - start) as usize;
                 self.with_block(number, |old| {
-                    old.read(stream, whole, |piece| Ok(block.push(stream, piece)))
+                    old.read(stream, whole, |piece| {
+                        block.push(stream, piece);
+                        Ok(())
+                    })
                 })?;
                 continue;
             }
             let mut at = start;
-            for gap in dead.iter().map(|span| span.start.max(start)..span.end.min(end)).chain([end..end]) {
-                self.pieces(&[at..gap.start], |piece, value| {
+            for gap in dead
+                .iter()
+                .map(|span| span.start.max(start)..span.end.min(end))
+                .chain(std::iter::once(end..end))
+            {
+                self.pieces(std::slice::from_ref(&(at..gap.start)), |piece, value| {
                     // What is left of a shared value becomes text, so that the rest of it can go.
                     let is_part = matches!(&piece, Piece::Shared { part, len, .. } if part.len() < *len);
                     block.push(stream, if is_part { Piece::Text(value) } else { piece });

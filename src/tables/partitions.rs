@@ -127,7 +127,10 @@ pub(crate) fn hand_over(tx: &dyn Write, from: PartitionKey, to: PartitionKey) ->
                 old_keys.iter().map(|key| to.join(key.get(PARTITION_LEN..).unwrap_or_default())).collect();
             let counts = shared::counts(tx, if table == Table::Counts { &new_keys } else { &[] })?;
             let mut rows = Vec::new();
-            tx.get(table, old_keys, &mut |at, bytes| Ok(rows.push((at, bytes.to_vec()))))?;
+            tx.get(table, old_keys, &mut |at, bytes| {
+                rows.push((at, bytes.to_vec()));
+                Ok(())
+            })?;
             for (at, bytes) in rows {
                 let (old_key, new_key) = (&old_keys[at], &new_keys[at]);
                 tx.delete(table, old_key)?;

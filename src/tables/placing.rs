@@ -85,7 +85,9 @@ impl Draft<'_> {
             // Only whole items are ever erased, so each stretch between erasures starts with one.
             let mut stretches = vec![(spans::position(Stream::ByteLists, start), Vec::new())];
             self.pieces(
-                &[spans::position(Stream::ByteLists, start)..spans::position(Stream::ByteLists, end)],
+                std::slice::from_ref(
+                    &(spans::position(Stream::ByteLists, start)..spans::position(Stream::ByteLists, end)),
+                ),
                 |piece, _| {
                     match (piece, stretches.last_mut()) {
                         (Piece::Text(text), Some((_, bytes))) => bytes.extend_from_slice(text),
@@ -136,7 +138,7 @@ impl Draft<'_> {
             bulky::add_to(&mut shared, text);
         }
         let mut done = 0;
-        for part in shared.into_iter().chain([bytes.len()..bytes.len()]) {
+        for part in shared.into_iter().chain(std::iter::once(bytes.len()..bytes.len())) {
             bytes[done..part.start]
                 .chunks(BLOCK_BYTES)
                 .for_each(|text| self.push_piece(stream, Piece::Text(text), text.len()));

@@ -56,7 +56,10 @@ pub(crate) fn exist(tx: &dyn Read, slots: &[Slot]) -> Result<Vec<bool>> {
     let keys: Vec<Key> = slots.iter().map(|slot| slot.key()).collect();
     let mut exist = vec![false; keys.len()];
     if !keys.is_empty() {
-        tx.get(Table::Tombstones, &keys, &mut |at, _| Ok(exist[at] = true))?;
+        tx.get(Table::Tombstones, &keys, &mut |at, _| {
+            exist[at] = true;
+            Ok(())
+        })?;
     }
     Ok(exist)
 }

@@ -209,7 +209,8 @@ impl<'a, N: Nodes> Matcher<'a, N> {
         match same {
             Some(there) => self.pair(there, ix),
             None if self.stored.tree().find(id).is_none() => {
-                Ok(_ = self.found.added.insert(ix, Added { id: id.clone(), forked_from: None }))
+                self.found.added.insert(ix, Added { id: id.clone(), forked_from: None });
+                Ok(())
             }
             None => self.place_under_alias(ix, &identity(self.copy.nodes, ix, self.copy.schema())?, None),
         }
@@ -281,7 +282,8 @@ impl<'a, N: Nodes> Matcher<'a, N> {
                 Some(_) => {}
                 None => {
                     self.found.renamed.push((new.id(ix).clone(), id.clone()));
-                    return Ok(_ = self.found.added.insert(ix, Added { id, forked_from }));
+                    self.found.added.insert(ix, Added { id, forked_from });
+                    return Ok(());
                 }
             }
         }

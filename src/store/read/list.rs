@@ -172,7 +172,10 @@ impl Store {
                 let outside = self.legacy_entries(tx, partition, home, std::iter::empty())?;
                 let keys: Vec<_> = outside.iter().map(|entry| Slot::new(home, &entry.id).key()).collect();
                 let mut is_stored = vec![false; keys.len()];
-                tx.get(crate::backend::Table::Conversations, &keys, &mut |at, _| Ok(is_stored[at] = true))?;
+                tx.get(crate::backend::Table::Conversations, &keys, &mut |at, _| {
+                    is_stored[at] = true;
+                    Ok(())
+                })?;
                 entries.extend(
                     outside
                         .into_iter()

@@ -53,8 +53,14 @@ impl Store {
             let (slots, mut has) =
                 (homes.iter().map(|&(home, _)| Slot::new(home, id)), vec![false; homes.len()]);
             let (heads, blocks): (Vec<_>, Vec<_>) = slots.map(|slot| (slot.key(), slot.numbered(0))).unzip();
-            tx.get(Table::Conversations, &heads, &mut |at, _| Ok(has[at] = true))?;
-            tx.get(Table::Exchanges, &blocks, &mut |at, _| Ok(has[at] = true))?;
+            tx.get(Table::Conversations, &heads, &mut |at, _| {
+                has[at] = true;
+                Ok(())
+            })?;
+            tx.get(Table::Exchanges, &blocks, &mut |at, _| {
+                has[at] = true;
+                Ok(())
+            })?;
             let holders: Vec<_> =
                 homes.into_iter().zip(has).filter_map(|((_, own), has)| has.then_some(own)).collect();
             Ok(holders)

@@ -276,7 +276,8 @@ impl<'t> Conversation<'t> {
                     (title.clone(), TitleSource::number(Some(TitleSource::User))))
             }
             Edit::Update(changes) if changes.is_object() => {
-                Ok(self.as_stored()?.info_mut().update_metadata(changes))
+                self.as_stored()?.info_mut().update_metadata(changes);
+                Ok(())
             }
             Edit::Update(_) => Err(Error::record("metadata", "must be an object")),
             Edit::Add { node, parent, exchange } => {
@@ -381,7 +382,8 @@ fn reparent(draft: &mut Draft<'_>, ix: Ix, parent: &str) -> Result<()> {
     if is_below || parent == ix {
         return Err(Error::operation(format!("node {:?} cannot be moved below itself", draft.tree().id(ix))));
     }
-    Ok(draft.tree_mut().reparent(ix, Some(parent)))
+    draft.tree_mut().reparent(ix, Some(parent));
+    Ok(())
 }
 
 /// State of bytes: one value, or a list of them.

@@ -78,8 +78,8 @@ pub use model::{
 pub use report::Reporter;
 pub use shinychat::upgrade::{Downgrade, Upgrade};
 pub use shinychat::{
-    AnyRecord, Dialect, Header, ListEntry, Node, NodeContent, NodeRef, Parts, Record, RecordV1, Schema, Side,
-    TitleSource, Writer,
+    AnyRecord, Dialect, Header, ListEntry, Node, NodeContent, NodeRef, Parts, Record, RecordV1, Schema,
+    TitleSource, V1Node, Writer,
 };
 pub use store::{
     Conversation, Damage, Edit, Hit, ListOptions, NewConversation, Note, NoteKind, OpenOptions, Order,

@@ -193,7 +193,7 @@ impl Builder {
         let header = &stored.header;
         let mut decoder = Decoder::new(py);
         let ids: Vec<_> = stored.nodes().map(|node| PyString::new(py, node.id()).into_any()).collect();
-        let id = |node: Option<turntree::NodeRef<'_, turntree::Side>>| {
+        let id = |node: Option<turntree::NodeRef<'_, turntree::V1Node>>| {
             node.and_then(|node| ids.get(node.position()).cloned())
                 .unwrap_or_else(|| py.None().into_bound(py))
         };

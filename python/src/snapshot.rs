@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString};
 use turntree::{
     AnyRecord, Exchange, Json, Node, NodeContent, NodeRef, Partition, Parts, Record, RecordV1, Saved, Schema,
-    Side, limits,
+    V1Node, limits,
 };
 
 use crate::answer::Object;
@@ -38,7 +38,7 @@ struct Split<C> {
 }
 
 enum Form {
-    V1(Split<Side>),
+    V1(Split<V1Node>),
     V2(Split<Exchange>),
     Whole(AnyRecord),
 }

@@ -23,13 +23,12 @@ pub(super) fn delete(Delete { of, id, consent }: &Delete, out: Out<'_>) -> Exit 
         let folders = store.legacy_folders(&partition, Some(id));
         return report(of, (1, &listed), &folders, consent.dry_run, out);
     }
-    let shelves = store.select_all(&of.names.select(None))?.partitions;
-    let listed: Vec<_> = shelves
+    let lists = store.select_all(&of.names.select(None))?.partitions;
+    let listed: Vec<_> = lists
         .iter()
-        .flat_map(|shelf| shelf.entries.iter().map(|entry| (shelf.partition.clone(), entry.clone())))
+        .flat_map(|list| list.entries.iter().map(|entry| (list.partition.clone(), entry.clone())))
         .collect();
-    let folders: Vec<_> =
-        shelves.iter().flat_map(|shelf| store.legacy_folders(&shelf.partition, None)).collect();
+    let folders: Vec<_> = lists.iter().flat_map(|list| store.legacy_folders(&list.partition, None)).collect();
     if listed.is_empty() {
         return Err(Error::NothingSelected.into());
     } else if consent.dry_run {
@@ -38,10 +37,10 @@ pub(super) fn delete(Delete { of, id, consent }: &Delete, out: Out<'_>) -> Exit 
     consent.ask(&format!(
         "delete {} in {}",
         total(listed.len() as u64, &listed),
-        quantity::count(shelves.len() as u64, "partition")
+        quantity::count(lists.len() as u64, "partition")
     ))?;
     let deleted =
-        shelves.iter().map(|shelf| store.delete_partition(&shelf.partition)).sum::<crate::Result<u64>>()?;
+        lists.iter().map(|list| store.delete_partition(&list.partition)).sum::<crate::Result<u64>>()?;
     report(of, (deleted, &listed), &folders, false, out)
 }
 

@@ -98,13 +98,9 @@ pub(super) fn print_entries(out: Out<'_>, entries: &[(Partition, ListEntry)]) ->
 }
 
 pub(super) fn partitions(args: &Partitions, out: Out<'_>) -> Exit {
-    let shelves = args.whole.place.open()?.select_whole(&args.names.select(None))?;
-    let sums = shelves.iter().map(|shelf| {
-        (
-            &shelf.partition,
-            shelf.entries.len(),
-            shelf.entries.iter().map(|entry| entry.size_bytes).sum::<u64>(),
-        )
+    let lists = args.whole.place.open()?.select_whole(&args.names.select(None))?;
+    let sums = lists.iter().map(|list| {
+        (&list.partition, list.entries.len(), list.entries.iter().map(|entry| entry.size_bytes).sum::<u64>())
     });
     if args.whole.json {
         let objects = sums.map(|(partition, count, bytes)| {

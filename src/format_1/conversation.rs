@@ -9,7 +9,9 @@ use crate::json::Escaped;
 use crate::model::{AsExchange, Editable, Info, Ix, Link, Nodes, Part, Tree};
 use crate::shinychat::stored::{self, RULES};
 use crate::tables::{Author, Changes, Draft, Head, Slot, Source, Values, fetch_shared, get_one};
-use crate::{Error, Exchange, Header, Json, Mode, Node, Result, Schema, Side, StateEntry, Timestamp, limits};
+use crate::{
+    Error, Exchange, Header, Json, Mode, Node, Result, Schema, StateEntry, Timestamp, V1Node, limits,
+};
 
 fn mismatch() -> Error {
     Error::corrupt("a conversation's rows do not agree with each other")
@@ -190,7 +192,7 @@ impl Reader<'_> {
         let unreadable = |_| Error::corrupt(format!("node {:?} is unreadable", draft.tree().id(ix)));
         let mut exchange = match schema {
             Schema::V1 => {
-                Node::<Side>::from_json("", &rest).map_err(unreadable)?.content.as_exchange().into_owned()
+                Node::<V1Node>::from_json("", &rest).map_err(unreadable)?.content.as_exchange().into_owned()
             }
             Schema::V2 => {
                 Exchange::clone(&Node::<Exchange>::from_json("", &rest).map_err(unreadable)?.content)

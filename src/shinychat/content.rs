@@ -10,7 +10,7 @@ use crate::{
     Timestamp,
 };
 
-/// What a node holds apart from its links: an [`Exchange`] in v2, a [`Side`](crate::Side) in v1.
+/// What a node holds apart from its links: an [`Exchange`] in v2, a [`V1Node`](crate::V1Node) in v1.
 #[allow(private_bounds, reason = "the trait is sealed")]
 pub trait NodeContent: Body {}
 

@@ -17,7 +17,7 @@ impl Tree {
         // In a chain, a node's parent and child are its neighbours.
         let find = |id: &NodeId, guess: usize| match nodes.get(guess) {
             Some(node) if node.id == *id => Some(guess as Ix),
-            _ => index.get(id).copied(),
+            _ => index.get(&id[..]).copied(),
         };
         const UNLISTED: u32 = u32::MAX;
         let mut links = Vec::with_capacity(nodes.len());
@@ -50,7 +50,7 @@ impl Tree {
             return Err(Error::tree(&link.id, "is not among its parent's children"));
         }
         let leaf = leaf.map(|id| {
-            index.get(&id[..]).copied().ok_or_else(|| Error::tree(id, "is the leaf, but does not exist"))
+            index.get(id).copied().ok_or_else(|| Error::tree(id, "is the leaf, but does not exist"))
         });
         Self::from_links(links, leaf.transpose()?)
     }

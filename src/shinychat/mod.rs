@@ -13,9 +13,9 @@ mod record;
 mod record_v2;
 mod schema;
 mod sharing;
-mod side;
 pub(crate) mod stored;
 pub(crate) mod upgrade;
+mod v1_node;
 
 pub use content::NodeContent;
 pub use header::Header;
@@ -24,7 +24,7 @@ pub use merge::Writer;
 pub use node::{Node, NodeRef};
 pub use record::{AnyRecord, Parts, Record, RecordV1};
 pub use schema::{Schema, TitleSource};
-pub use side::Side;
+pub use v1_node::V1Node;
 
 use content::Body;
 

@@ -9,7 +9,7 @@ use crate::json::{ObjectWriter, Reader};
 use crate::model::{Ix, Nodes, StateKey, Summary, Tree};
 use crate::{
     Content, Error, Exchange, Header, Json, Message, Node, NodeContent, NodeId, NodeRef, Result, Schema,
-    Side, Text, Writer,
+    Text, V1Node, Writer,
 };
 
 /// A whole conversation, by default of schema 2. Its tree is always well formed.
@@ -33,7 +33,7 @@ impl<C: Clone> Clone for Record<C> {
 }
 
 /// A whole conversation of schema 1.
-pub type RecordV1 = Record<Side>;
+pub type RecordV1 = Record<V1Node>;
 
 /// A record taken apart, with links that nothing has checked.
 #[derive(Debug, Clone, PartialEq)]

@@ -19,7 +19,8 @@ pub use transfer::{Note, NoteKind, Progress, Subject, Transfer, TransferOptions}
 pub use upkeep::prune::Prune;
 pub use upkeep::stats::{Stats, Usage};
 pub use upkeep::verify::{Damage, Verification};
-pub use write::commit::{Conversation, Edit, TaggedBytes};
+pub use write::commit::Edit;
+pub use write::conversation::{Conversation, TaggedBytes};
 use write::optimistic::Writing;
 pub use write::reply::Reply;
 pub use write::save::{Outcome, Saved};

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use savvy::{FunctionSexp, ListSexp, Sexp};
-use turntree::{Content, Json, Node, NodeId, NodeRef, Parts, RecordV1, Side, TitleSource};
+use turntree::{Content, Json, Node, NodeId, NodeRef, Parts, RecordV1, TitleSource, V1Node};
 
 use crate::decode;
 use crate::failure::{Result, invalid};
@@ -18,7 +18,7 @@ pub struct Known(HashMap<NodeId, KnownNode>);
 struct KnownNode {
     turns: Value,
     ui: Value,
-    content: Content<Side>,
+    content: Content<V1Node>,
 }
 
 /// The R functions that write values as the file store does.
@@ -32,7 +32,7 @@ pub struct Encoders {
 /// The list that the file store's `get` would give.
 pub fn to_list(record: &RecordV1, unserialize: &FunctionSexp) -> Result<(Value, Known)> {
     let optional = |text: Option<&str>| text.map_or_else(|| Ok(Value::null()), Value::string);
-    let link = |node: Option<NodeRef<'_, Side>>| optional(node.map(|node| node.id().as_str()));
+    let link = |node: Option<NodeRef<'_, V1Node>>| optional(node.map(|node| node.id().as_str()));
     // R writes an empty list as `[]`, which is stored as `{}`.
     let map = |json: Option<&Json>| {
         json.filter(|json| json.as_str() != "{}").map_or_else(|| Value::list([]), decode::plain)
@@ -77,7 +77,7 @@ pub fn to_list(record: &RecordV1, unserialize: &FunctionSexp) -> Result<(Value, 
 
 /// The record that has these `nodes`, and the other fields that are in the JSON text `header`.
 pub fn from_list(header: &str, nodes: Sexp, known: &mut Known, encoders: &Encoders) -> Result<RecordV1> {
-    let mut parts = Parts::<Side>::from_json(&Json::parse(header)?)?;
+    let mut parts = Parts::<V1Node>::from_json(&Json::parse(header)?)?;
     if !nodes.is_null() {
         for (id, node) in as_list(nodes, || "nodes".to_owned())?.iter() {
             if id.is_empty() {
@@ -92,7 +92,7 @@ pub fn from_list(header: &str, nodes: Sexp, known: &mut Known, encoders: &Encode
     Ok(parts.to_record()?)
 }
 
-fn read_node(id: NodeId, node: Sexp, known: &mut Known, encoders: &Encoders) -> Result<Node<Side>> {
+fn read_node(id: NodeId, node: Sexp, known: &mut Known, encoders: &Encoders) -> Result<Node<V1Node>> {
     let node = as_list(node, || format!("node {id:?}"))?;
     let links = |field: &str| {
         node_ids(member(&node, field))
@@ -125,7 +125,7 @@ fn content(
     ui: Sexp,
     known: &mut Known,
     encoders: &Encoders,
-) -> Result<Content<Side>> {
+) -> Result<Content<V1Node>> {
     let before = known.0.get(id).filter(|before| identical(&before.turns.sexp(), &turns));
     if let Some(before) = before.filter(|before| identical(&before.ui.sexp(), &ui)) {
         return Ok(before.content.clone());
@@ -146,7 +146,8 @@ fn content(
     };
     let ui_json = Json::parse(&text(&encode(&encoders.json, &ui, "ui")?.sexp(), "ui")?)?;
     let content =
-        Node::<Side>::from_json(id.clone(), &Json::object([("turns", turns_json), ("ui", ui_json)]))?.content;
+        Node::<V1Node>::from_json(id.clone(), &Json::object([("turns", turns_json), ("ui", ui_json)]))?
+            .content;
     let (turns, ui) = (Value::new(turns), Value::new(ui));
     known.0.insert(id.clone(), KnownNode { turns, ui, content: content.clone() });
     Ok(content)

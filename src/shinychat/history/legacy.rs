@@ -159,7 +159,7 @@ fn summarize(record: &[u8], size_bytes: u64) -> Result<ListEntry> {
     }
     let json = Json::from_slice(record)?;
     match Schema::of(&json)? {
-        Schema::V1 => outline::<crate::Side>(&json, size_bytes),
+        Schema::V1 => outline::<crate::V1Node>(&json, size_bytes),
         Schema::V2 => outline::<crate::Exchange>(&json, size_bytes),
     }
 }

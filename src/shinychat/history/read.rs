@@ -8,7 +8,7 @@ use super::journal::Journal;
 use super::repair::{self, Loaded};
 use super::{RECORD, TURNS, UI};
 use crate::json::Reader;
-use crate::{Error, Json, Message, Node, NodeId, Parts, Result, Schema, Side, limits};
+use crate::{Error, Json, Message, Node, NodeId, Parts, Result, Schema, V1Node, limits};
 
 /// The conversation in a directory, if it has a `record.json`.
 pub(super) fn conversation(directory: &Path) -> Result<Option<Loaded>> {
@@ -53,8 +53,8 @@ pub(crate) fn assemble(record: &Json, turns: &[u8], ui: &[u8]) -> Result<Loaded>
     let mut turns = Journal::read(TURNS, turns, "seq", is_turn, &mut repairs);
     let mut ui = Journal::read(UI, ui, "node_id", is_ui, &mut repairs);
 
-    let parts = Parts::<Side>::read(record, |id, reader| {
-        let mut node = Node::<Side>::read_with(id, reader, Side::blank_fields())?;
+    let parts = Parts::<V1Node>::read(record, |id, reader| {
+        let mut node = Node::<V1Node>::read_with(id, reader, V1Node::blank_fields())?;
         let Some(at) = node.content.extra.iter().position(|(key, _)| key == "turn_ids") else {
             return Ok(Some(node));
         };

@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::chat::query;
 use crate::model::Nodes;
-use crate::{AnyRecord, Exchange, Json, Node, NodeContent, NodeId, Parts, Result, Schema, Side};
+use crate::{AnyRecord, Exchange, Json, Node, NodeContent, NodeId, Parts, Result, Schema, V1Node};
 
 /// A record, with what had to be done to read it.
 pub(crate) struct Loaded {
@@ -15,7 +15,7 @@ pub(crate) struct Loaded {
 /// Reads a whole record of either schema.
 pub(super) fn record(json: &Json) -> Result<Loaded> {
     match Schema::of(json)? {
-        Schema::V1 => parts(Parts::<Side>::from_json(json)?, Vec::new()),
+        Schema::V1 => parts(Parts::<V1Node>::from_json(json)?, Vec::new()),
         Schema::V2 => parts(Parts::<Exchange>::from_json(json)?, Vec::new()),
     }
 }

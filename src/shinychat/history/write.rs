@@ -156,7 +156,7 @@ fn v1_files(record: &RecordV1) -> (Files, Writer) {
             ]);
             _ = writeln!(ui, "{}", line.to_portable());
         }
-        let id = |node: Option<crate::NodeRef<'_, crate::Side>>| {
+        let id = |node: Option<crate::NodeRef<'_, crate::V1Node>>| {
             node.map_or_else(Json::null, |node| node.id().as_str().into())
         };
         let mut object = ObjectWriter::new(out);

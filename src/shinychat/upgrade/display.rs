@@ -2,7 +2,7 @@
 
 use super::{attachments, derive};
 use crate::json::{ObjectWriter, write_array};
-use crate::{Json, Message, NodeRef, Side};
+use crate::{Json, Message, NodeRef, V1Node};
 
 pub(super) struct Display {
     pub(super) messages: Vec<Message>,
@@ -13,7 +13,7 @@ pub(super) struct Display {
 }
 
 impl Display {
-    pub(super) fn of(node: NodeRef<'_, Side>, warnings: &mut Vec<String>) -> Self {
+    pub(super) fn of(node: NodeRef<'_, V1Node>, warnings: &mut Vec<String>) -> Self {
         let stored = node.ui.as_deref().unwrap_or_default();
         let is_versioned = |first: &Message| first.json().get("version").is_some_and(|mark| !mark.is_null());
         // Nothing can be derived from R's turns, so its messages are all there is to show.

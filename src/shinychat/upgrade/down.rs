@@ -5,11 +5,11 @@
 //! *stretches*: consecutive exchanges that together add turns. An exchange that adds none joins the stretch
 //! above it. One that rewrote the context starts again from the top, with all that was displayed before it.
 
-use super::shelve;
+use super::deal;
 use crate::chat::{self, state};
 use crate::fold::Fold;
 use crate::model::{Ix, Nodes, Tree};
-use crate::{Json, Message, Mode, NodeId, Record, RecordV1, Result, Side, StateEntry, Status};
+use crate::{Json, Message, Mode, NodeId, Record, RecordV1, Result, StateEntry, Status, V1Node};
 
 const TURNS: &str = StateEntry::TURNS;
 
@@ -127,21 +127,21 @@ impl Record {
     }
 
     /// The v1 nodes for the stretch that ends at `end`.
-    fn sides(&self, end: Ix, Stretch { top, source }: Stretch) -> Result<Vec<Side>> {
+    fn sides(&self, end: Ix, Stretch { top, source }: Stretch) -> Result<Vec<V1Node>> {
         let tree = self.tree();
         let mut path: Vec<Ix> = tree.ancestry(end).take_while(|&ix| Some(ix) != tree.parent(top)).collect();
         path.reverse();
         let shown = |nodes: &[Ix]| -> Vec<Message> {
             nodes.iter().flat_map(|&ix| self.at(ix).content().displayed()).cloned().collect()
         };
-        let Some(source) = source else { return Ok(shelve::without_turns(shown(&path))) };
+        let Some(source) = source else { return Ok(deal::without_turns(shown(&path))) };
         let turns = match tree.parent(top) {
             Some(_) => self.added_turns(source)?.unwrap_or_else(Json::empty_array),
             None => self.context(Some(source))?,
         };
         let (through, after) =
             path.split_at(path.iter().rposition(|&ix| ix == source).map_or(0, |at| at + 1));
-        Ok(shelve::with_turns(&turns, shown(through), self.at(source).messages.len(), shown(after)))
+        Ok(deal::with_turns(&turns, shown(through), self.at(source).messages.len(), shown(after)))
     }
 
     fn dropped(&self, rewritten: usize, redrawn: bool, values: Option<&Json>) -> Vec<String> {

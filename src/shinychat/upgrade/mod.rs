@@ -1,11 +1,11 @@
 //! From schema 1 to schema 2 as shinychat does it, and back. Nothing here does I/O.
 
 mod attachments;
+mod deal;
 mod derive;
 mod display;
 mod down;
 mod python;
-mod shelve;
 
 pub use down::Downgrade;
 

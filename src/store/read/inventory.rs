@@ -13,13 +13,13 @@ use crate::{AnyRecord, Error, ListEntry, Partition, RecordV1, Result};
 #[derive(Default)]
 pub(crate) struct Inventory {
     /// Those that have conversations, stored or in the legacy directory, in order of name.
-    pub(crate) partitions: Vec<Shelf>,
+    pub(crate) partitions: Vec<PartitionList>,
     /// What kept conversations out of the inventory, or hid their owner's name.
     pub(crate) damage: Vec<Error>,
 }
 
 /// One partition's conversations.
-pub(crate) struct Shelf {
+pub(crate) struct PartitionList {
     /// Where the partition's own row is lost, an unnamed one that is made from its key.
     pub(crate) partition: Partition,
     /// In the order of `list`.
@@ -48,8 +48,12 @@ impl Store {
     }
 
     /// A conversation as it is stored, with its kept original and the time of its last write. None if it has been deleted since.
-    pub(crate) fn load(&self, shelf: &Shelf, id: &str) -> Result<Option<(AnyRecord, Option<RecordV1>, i64)>> {
-        self.visit(shelf, id, |draft| {
+    pub(crate) fn load(
+        &self,
+        list: &PartitionList,
+        id: &str,
+    ) -> Result<Option<(AnyRecord, Option<RecordV1>, i64)>> {
+        self.visit(list, id, |draft| {
             let written =
                 if draft.is_stored() { draft.head().life.written } else { draft.info().updated_at.micros() };
             Ok((stored::record(&draft)?, kept_original(&draft)?, written))
@@ -59,10 +63,10 @@ impl Store {
     /// The same as its rows, for which nothing is decompressed.
     pub(in crate::store) fn load_rows(
         &self,
-        shelf: &Shelf,
+        list: &PartitionList,
         id: &str,
     ) -> Result<Option<(Changes, Option<RecordV1>)>> {
-        self.visit(shelf, id, |mut draft| match draft.source().tx.filter(|_| draft.is_stored()) {
+        self.visit(list, id, |mut draft| match draft.source().tx.filter(|_| draft.is_stored()) {
             Some(tx) => {
                 Ok((Changes::copy_of(tx, draft.slot(), draft.head().clone())?, kept_original(&draft)?))
             }
@@ -77,17 +81,17 @@ impl Store {
     /// Runs `job` on one of many conversations, none of which is worth a place in the cache.
     pub(crate) fn visit<T>(
         &self,
-        shelf: &Shelf,
+        list: &PartitionList,
         id: &str,
         job: impl Fn(Draft<'_>) -> Result<T>,
     ) -> Result<Option<T>> {
-        let slot = Slot::new(shelf.home, id);
+        let slot = Slot::new(list.home, id);
         let stored = self.reading(|tx| {
             head::get(tx, slot)?
                 .map(|head| job(Draft::load(Source { cache: None, ..self.source(tx) }, slot, head)?))
                 .transpose()
         })?;
-        stored.map_or_else(|| self.find(&shelf.partition, id, job), |found| Ok(Some(found)))
+        stored.map_or_else(|| self.find(&list.partition, id, job), |found| Ok(Some(found)))
     }
 
     fn take_stock(&self, tx: &dyn Read, only: Option<(&Partition, PartitionKey)>) -> Result<Inventory> {
@@ -96,8 +100,8 @@ impl Store {
         let scanned = tx.scan(Table::Partitions, prefix, &mut |key, bytes| {
             match partitions::decode(key, bytes) {
                 Ok(PartitionRow::Home { conversations, name }) => {
-                    let shelf = found.entry(PartitionKey::from_key(Table::Partitions, key)?).or_default();
-                    (shelf.partition, shelf.expected) = (name.map(|name| name.partition()), conversations);
+                    let list = found.entry(PartitionKey::from_key(Table::Partitions, key)?).or_default();
+                    (list.partition, list.expected) = (name.map(|name| name.partition()), conversations);
                 }
                 Ok(PartitionRow::Alias { .. }) => {}
                 Err(error) => damage.push(error),
@@ -114,9 +118,9 @@ impl Store {
                 heads(tx, &home.0, &mut found, &mut Vec::new()).or_else(|error| tolerate(error).map(drop))?;
             }
         }
-        for shelf in found.values().filter(|shelf| shelf.entries.len() as u64 != shelf.expected) {
-            let (seen, expected) = (shelf.entries.len(), shelf.expected);
-            let name = shelf
+        for list in found.values().filter(|list| list.entries.len() as u64 != list.expected) {
+            let (seen, expected) = (list.entries.len(), list.expected);
+            let name = list
                 .partition
                 .as_ref()
                 .map(|own| format!("the partition ({:?}, {:?})", own.chat_id(), own.scope()));
@@ -134,25 +138,25 @@ impl Store {
         for partition in outside {
             let home = partitions::home(tx, &partition)
                 .or_else(|error| tolerate(error).map(|_| PartitionKey::of(&partition)))?;
-            let shelf = found.entry(home).or_default();
-            let ids = shelf.entries.iter().map(|entry| entry.id.as_str());
+            let list = found.entry(home).or_default();
+            let ids = list.entries.iter().map(|entry| entry.id.as_str());
             let legacy = self.legacy_entries(tx, &partition, home, ids)?;
-            shelf.entries.extend(legacy);
-            shelf.partition.get_or_insert(partition);
+            list.entries.extend(legacy);
+            list.partition.get_or_insert(partition);
         }
 
-        let shelves = found.into_iter().filter(|(_, shelf)| !shelf.entries.is_empty());
-        let mut partitions: Vec<Shelf> = shelves.map(|(home, shelf)| shelf.into_shelf(home)).collect();
+        let lists = found.into_iter().filter(|(_, list)| !list.entries.is_empty());
+        let mut partitions: Vec<PartitionList> = lists.map(|(home, list)| list.into_list(home)).collect();
         partitions.sort_unstable_by(|a, b| a.partition.cmp(&b.partition));
         Ok(Inventory { partitions, damage })
     }
 }
 
 impl Found {
-    fn into_shelf(mut self, home: PartitionKey) -> Shelf {
+    fn into_list(mut self, home: PartitionKey) -> PartitionList {
         self.entries.sort_unstable_by(|a, b| Order::Created.compare(a, b));
         let lost = || Partition::unnamed("lost", format!("{:032x}", u128::from_be_bytes(home.0)));
-        Shelf { partition: self.partition.unwrap_or_else(lost), entries: self.entries, home }
+        PartitionList { partition: self.partition.unwrap_or_else(lost), entries: self.entries, home }
     }
 }
 
@@ -182,10 +186,7 @@ fn tolerate(error: Error) -> Result<Error> {
     if matches!(error, Error::Corrupt { .. }) { Ok(error) } else { Err(error) }
 }
 
-/// Each conversation's shelf and id.
-pub(in crate::store) fn conversations(shelves: &[Shelf]) -> Vec<(&Shelf, &str)> {
-    shelves
-        .iter()
-        .flat_map(|shelf| shelf.entries.iter().map(move |entry| (shelf, entry.id.as_str())))
-        .collect()
+/// Each conversation's list and id.
+pub(in crate::store) fn conversations(lists: &[PartitionList]) -> Vec<(&PartitionList, &str)> {
+    lists.iter().flat_map(|list| list.entries.iter().map(move |entry| (list, entry.id.as_str()))).collect()
 }

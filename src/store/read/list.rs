@@ -238,10 +238,10 @@ impl Store {
         let mut all = match self.reading(read)? {
             Some(found) => found,
             None => {
-                let shelves = self.select_whole(selection)?.into_iter();
-                shelves
-                    .flat_map(|shelf| {
-                        shelf.entries.into_iter().map(move |entry| (shelf.partition.clone(), entry))
+                let lists = self.select_whole(selection)?.into_iter();
+                lists
+                    .flat_map(|list| {
+                        list.entries.into_iter().map(move |entry| (list.partition.clone(), entry))
                     })
                     .collect()
             }

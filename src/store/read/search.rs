@@ -1,13 +1,13 @@
 //! Finds text in titles and messages.
 
-use super::inventory::{self, Shelf};
+use super::inventory::{self, PartitionList};
 use crate::model::part::Speaker;
 use crate::model::{Nodes, Wanted};
 use crate::search::Query;
 use crate::shinychat::stored;
 use crate::store::{Store, parallel};
 use crate::tables::{Draft, partitions};
-use crate::{Error, NodeId, Partition, Result, Schema, Selection, Side, Text};
+use crate::{Error, NodeId, Partition, Result, Schema, Selection, Text, V1Node};
 
 /// One place where [`Store::search`] found the text.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -32,12 +32,12 @@ impl Store {
     ///
     /// There is one hit for each title or message, up to `limit`, in the order of `list`.
     pub fn search(&self, partition: &Partition, text: &str, limit: Option<usize>) -> Result<Vec<Hit>> {
-        let shelf = Shelf {
+        let list = PartitionList {
             partition: partition.clone(),
             entries: self.list(partition)?,
             home: self.reading(|tx| partitions::home(tx, partition))?,
         };
-        Ok(self.search_shelves(&[shelf], text, limit)?.into_iter().map(|(_, hit)| hit).collect())
+        Ok(self.search_lists(&[list], text, limit)?.into_iter().map(|(_, hit)| hit).collect())
     }
 
     /// As `search`, over any number of partitions.
@@ -47,12 +47,12 @@ impl Store {
         text: &str,
         limit: Option<usize>,
     ) -> Result<Vec<(Partition, Hit)>> {
-        self.search_shelves(&self.select_whole(selection)?, text, limit)
+        self.search_lists(&self.select_whole(selection)?, text, limit)
     }
 
-    fn search_shelves(
+    fn search_lists(
         &self,
-        shelves: &[Shelf],
+        lists: &[PartitionList],
         text: &str,
         limit: Option<usize>,
     ) -> Result<Vec<(Partition, Hit)>> {
@@ -60,10 +60,10 @@ impl Store {
             return Err(Error::operation("there is nothing to search for: the text is empty"));
         }
         let (query, limit) = (Query::parse(text), limit.unwrap_or(usize::MAX));
-        let search = |(shelf, id): (&Shelf, &str)| match self
-            .visit(shelf, id, |draft| hits_in(&draft, &query))
+        let search = |(list, id): (&PartitionList, &str)| match self
+            .visit(list, id, |draft| hits_in(&draft, &query))
         {
-            Ok(found) => Ok(found.into_iter().flatten().map(|hit| (shelf.partition.clone(), hit)).collect()),
+            Ok(found) => Ok(found.into_iter().flatten().map(|hit| (list.partition.clone(), hit)).collect()),
             // Files in a legacy directory that hold no readable conversation.
             Err(Error::InvalidJson { .. } | Error::InvalidRecord { .. } | Error::BrokenTree { .. }) => {
                 Ok(Vec::new())
@@ -71,7 +71,7 @@ impl Store {
             Err(error) => Err(error),
         };
         let mut hits = Vec::new();
-        let searched = parallel::in_order(inventory::conversations(shelves).into_iter(), search, |found| {
+        let searched = parallel::in_order(inventory::conversations(lists).into_iter(), search, |found| {
             hits.extend(found?.into_iter().take(limit - hits.len()));
             if hits.len() < limit { Ok(()) } else { Err(Error::Interrupted) }
         });
@@ -86,7 +86,7 @@ fn hits_in(draft: &Draft<'_>, query: &Query) -> Result<Vec<Hit>> {
     let (id, title) = (&draft.info().id, &draft.info().title);
     let hit = |node, role, snippet| Hit { id: id.clone(), title: title.clone(), node, role, snippet };
     let in_messages = match Schema::stored(draft.info()) {
-        Schema::V1 => matches(&stored::record_as::<Side>(draft)?.upgrade().record, query),
+        Schema::V1 => matches(&stored::record_as::<V1Node>(draft)?.upgrade().record, query),
         Schema::V2 => matches(draft, query),
     };
     let in_title = query.in_text(&title.to_string_lossy()).map(|snippet| hit(None, None, snippet));

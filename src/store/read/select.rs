@@ -43,7 +43,7 @@ impl Store {
     /// The partitions that have any of the selected conversations, in order of name.
     pub fn partitions(&self, selection: &Selection) -> Result<Vec<Partition>> {
         if self.0.legacy.is_some() || (selection.chat_id.is_some() && selection.scope.is_some()) {
-            return Ok(self.select_whole(selection)?.into_iter().map(|shelf| shelf.partition).collect());
+            return Ok(self.select_whole(selection)?.into_iter().map(|list| list.partition).collect());
         }
         let mut found = self.reading(|tx| {
             let mut homes = named_homes(tx)?;
@@ -80,15 +80,15 @@ impl Store {
         {
             found = self.inventory(None)?;
         }
-        found.partitions.retain_mut(|shelf| {
-            shelf.entries.retain(|entry| selection.id.as_ref().is_none_or(|id| entry.id == *id));
-            selection.covers(&shelf.partition) && !shelf.entries.is_empty()
+        found.partitions.retain_mut(|list| {
+            list.entries.retain(|entry| selection.id.as_ref().is_none_or(|id| entry.id == *id));
+            selection.covers(&list.partition) && !list.entries.is_empty()
         });
         Ok(found)
     }
 
     /// The selected conversations. Damage is an error.
-    pub(crate) fn select_whole(&self, selection: &Selection) -> Result<Vec<super::inventory::Shelf>> {
+    pub(crate) fn select_whole(&self, selection: &Selection) -> Result<Vec<super::inventory::PartitionList>> {
         let Inventory { partitions, damage } = self.select_all(selection)?;
         damage.into_iter().next().map_or(Ok(partitions), Err)
     }

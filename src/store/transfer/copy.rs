@@ -2,7 +2,7 @@
 
 use super::pipeline::Parcel;
 use super::{Subject, Transfer, TransferOptions};
-use crate::store::read::inventory::{self, Shelf};
+use crate::store::read::inventory::{self, PartitionList};
 use crate::store::write::batch::Prepared;
 use crate::tables::tombstones::Deletions;
 use crate::{Error, Result, Selection, Store};
@@ -26,13 +26,13 @@ impl Store {
 
     /// As [`copy`](Self::copy), even from an encrypted store into a plain one.
     pub fn copy_decrypting(&self, target: &Self, options: &TransferOptions<'_>) -> Result<Transfer> {
-        let (shelves, tally) = self.survey(&options.selection)?;
-        let parcel = |(shelf, id): (&Shelf, &str)| {
-            let prepare = |(rows, original)| Prepared::of_rows(shelf.partition.clone(), rows, original);
-            let prepared = self.load_rows(shelf, id).and_then(|found| found.map(prepare).transpose());
-            Parcel { subject: Subject::stored(&shelf.partition, id), repairs: Vec::new(), prepared }
+        let (lists, tally) = self.survey(&options.selection)?;
+        let parcel = |(list, id): (&PartitionList, &str)| {
+            let prepare = |(rows, original)| Prepared::of_rows(list.partition.clone(), rows, original);
+            let prepared = self.load_rows(list, id).and_then(|found| found.map(prepare).transpose());
+            Parcel { subject: Subject::stored(&list.partition, id), repairs: Vec::new(), prepared }
         };
-        let all = inventory::conversations(&shelves);
+        let all = inventory::conversations(&lists);
         let total = Some(all.len() as u64);
         let mut tally = target.receive((all.into_iter(), total), parcel, options, tally)?;
         if options.selection == Selection::default() {

@@ -53,7 +53,7 @@ impl Store {
         format: Format,
         options: &TransferOptions<'_>,
     ) -> Result<Transfer> {
-        let mut entries = survey.0.iter().flat_map(|shelf| &shelf.entries);
+        let mut entries = survey.0.iter().flat_map(|list| &list.entries);
         let only = entries.next().filter(|_| entries.next().is_none());
         let [start, end] =
             write::frame(format, &only.map_or("Conversations".into(), |only| only.title.to_string_lossy()));

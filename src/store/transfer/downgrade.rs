@@ -10,15 +10,14 @@ impl Store {
     /// Turns v2 conversations into v1, so that an app can return to shinychat 0.7.2 on the same store. Every
     /// branch keeps its messages and its turns, and the notes say what v1 cannot hold. A dry run only tells.
     pub fn downgrade(&self, dry_run: bool, options: &TransferOptions<'_>) -> Result<Transfer> {
-        let (mut shelves, mut tally) = self.survey(&options.selection)?;
-        for shelf in &mut shelves {
-            tally.unchanged +=
-                shelf.entries.extract_if(.., |entry| entry.schema == Schema::V1).count() as u64;
+        let (mut lists, mut tally) = self.survey(&options.selection)?;
+        for list in &mut lists {
+            tally.unchanged += list.entries.extract_if(.., |entry| entry.schema == Schema::V1).count() as u64;
         }
-        let all = inventory::conversations(&shelves);
-        for (done, &(shelf, id)) in (1..).zip(&all) {
-            let subject = Subject::stored(&shelf.partition, id);
-            match own(self.at(&shelf.partition, id, |target| target.downgrade(dry_run)))? {
+        let all = inventory::conversations(&lists);
+        for (done, &(list, id)) in (1..).zip(&all) {
+            let subject = Subject::stored(&list.partition, id);
+            match own(self.at(&list.partition, id, |target| target.downgrade(dry_run)))? {
                 Ok(Some(dropped)) => {
                     tally.updated += 1;
                     tally.note(NoteKind::Dropped, &subject, dropped);

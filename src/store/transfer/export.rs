@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use super::{NoteKind, Subject, Transfer, TransferOptions, own};
 use crate::shinychat::history::{self, Directory, Written};
 use crate::store::parallel;
-use crate::store::read::inventory::{self, Shelf};
+use crate::store::read::inventory::{self, PartitionList};
 use crate::{AnyRecord, Error, Format, Partition, RecordV1, Result, Schema, Selection, Store};
 
 /// The selected conversations, and the failures met while finding them.
-pub(super) type Survey = (Vec<Shelf>, Transfer);
+pub(super) type Survey = (Vec<PartitionList>, Transfer);
 
 /// A conversation in the schema that was asked for.
 pub(super) struct Outgoing {
@@ -122,10 +122,10 @@ impl Store {
     }
 
     /// As `survey`, where a selection that covers nothing is taken for a mistake.
-    pub(crate) fn survey_some(&self, selection: &Selection) -> Result<(Vec<Shelf>, Transfer)> {
-        let (shelves, tally) = self.survey(selection)?;
-        let is_mistaken = shelves.is_empty() && tally.failed == 0 && *selection != Selection::default();
-        if is_mistaken { Err(Error::NothingSelected) } else { Ok((shelves, tally)) }
+    pub(crate) fn survey_some(&self, selection: &Selection) -> Result<(Vec<PartitionList>, Transfer)> {
+        let (lists, tally) = self.survey(selection)?;
+        let is_mistaken = lists.is_empty() && tally.failed == 0 && *selection != Selection::default();
+        if is_mistaken { Err(Error::NothingSelected) } else { Ok((lists, tally)) }
     }
 
     fn send_lines(
@@ -148,26 +148,26 @@ impl Store {
     /// `write` gives an outer error to stop, and an inner one to go on. None means that it had nothing to write.
     pub(super) fn send(
         &self,
-        (shelves, mut tally): Survey,
+        (lists, mut tally): Survey,
         schema: Option<Schema>,
         options: &TransferOptions<'_>,
         mut write: impl FnMut(&Partition, &Outgoing) -> Result<Result<Option<Written>>>,
     ) -> Result<Transfer> {
-        let all = inventory::conversations(&shelves);
+        let all = inventory::conversations(&lists);
         let (mut done, total) = (0, Some(all.len() as u64));
-        let read = |(shelf, id)| {
+        let read = |(list, id)| {
             (
-                shelf,
+                list,
                 id,
-                self.load(shelf, id)
+                self.load(list, id)
                     .and_then(|found| found.map(|found| Outgoing::new(found, schema)).transpose()),
             )
         };
-        parallel::in_order(all.into_iter(), read, |(shelf, id, outgoing): (&Shelf, &str, _)| {
-            let subject = Subject::stored(&shelf.partition, id);
+        parallel::in_order(all.into_iter(), read, |(list, id, outgoing): (&PartitionList, &str, _)| {
+            let subject = Subject::stored(&list.partition, id);
             let written = match own(outgoing)?.transpose() {
                 Some(Ok(outgoing)) => Some(
-                    write(&shelf.partition, &outgoing)?
+                    write(&list.partition, &outgoing)?
                         .inspect(|_| tally.note(NoteKind::Dropped, &subject, outgoing.dropped)),
                 ),
                 Some(Err(error)) => Some(Err(error)),

@@ -141,7 +141,10 @@ impl Transfer {
 
 impl super::Store {
     /// The selected conversations, with a tally that starts from the damage met on the way to them.
-    fn survey(&self, selection: &Selection) -> Result<(Vec<super::read::inventory::Shelf>, Transfer)> {
+    fn survey(
+        &self,
+        selection: &Selection,
+    ) -> Result<(Vec<super::read::inventory::PartitionList>, Transfer)> {
         let (found, mut tally) = (self.select_all(selection)?, Transfer::default());
         found.damage.iter().for_each(|error| tally.fail(&Subject::default(), error));
         match &selection.id {

@@ -26,9 +26,9 @@ impl Store {
     /// Deletes conversations by age or by size, and returns them. One that is used meanwhile is spared.
     pub fn prune(&self, rule: &Prune) -> Result<Vec<(Partition, ListEntry)>> {
         let (mut doomed, mut kept) = (Vec::new(), Vec::new());
-        for shelf in self.select_whole(&rule.selection)? {
+        for list in self.select_whole(&rule.selection)? {
             let mut own: Vec<_> =
-                shelf.entries.into_iter().map(|entry| (shelf.partition.clone(), entry)).collect();
+                list.entries.into_iter().map(|entry| (list.partition.clone(), entry)).collect();
             let since = rule.unused_since.as_ref().map_or(i64::MIN, Timestamp::micros);
             doomed.extend(own.extract_if(.., |(_, entry)| entry.written_at.micros() < since));
             doomed.extend(over_budget(&mut own, rule.max_partition_bytes));

@@ -3,6 +3,7 @@
 mod adopt;
 pub(super) mod batch;
 pub(super) mod commit;
+pub(super) mod conversation;
 mod delete;
 pub(super) mod optimistic;
 mod relocate;

@@ -8,7 +8,7 @@ use crate::shinychat::merge::{self, Base, Incoming, Origin, Step};
 use crate::shinychat::stored::{self, Conversion};
 use crate::store::Store;
 use crate::tables::{Changes, Draft};
-use crate::{AnyRecord, Error, NodeContent, NodeId, Partition, Record, Result, Schema, Side, report};
+use crate::{AnyRecord, Error, NodeContent, NodeId, Partition, Record, Result, Schema, V1Node, report};
 
 /// What [`Store::put`] did.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -190,8 +190,9 @@ impl<'t> Target<'t> {
         let mut conversion = None;
         match (Schema::stored(draft.info()), copy.schema()) {
             (Schema::V2, Schema::V1) if copy.origin == Origin::Forced => {
-                let record =
-                    stored::assemble::<Side>(copy.nodes, &copy.info, copy.details.as_ref())?.upgrade().record;
+                let record = stored::assemble::<V1Node>(copy.nodes, &copy.info, copy.details.as_ref())?
+                    .upgrade()
+                    .record;
                 let (info, details) = record.header.to_stored(Schema::V2)?;
                 let upgraded =
                     Incoming { is_converting: true, ..Incoming::new(&record, info, details, copy.origin) };

@@ -11,7 +11,7 @@ use crate::{
 
 /// The content of a v1 node: one side of an exchange, either the user's turn or the whole reply.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Side {
+pub struct V1Node {
     /// The list of turns that this side adds to the model's context.
     pub turns: Json,
     /// What was displayed. Without it, shinychat redraws the node from its turns.
@@ -27,14 +27,14 @@ pub(crate) struct Fields {
     extra: Members,
 }
 
-impl Side {
+impl V1Node {
     /// The fields of a node whose turns are in a journal.
     pub(crate) fn blank_fields() -> Fields {
         Fields { turns: Some(Json::empty_array()), ..Fields::default() }
     }
 }
 
-impl AsExchange for Side {
+impl AsExchange for V1Node {
     /// A side has no time, and is pending until it has a `ui`.
     fn as_exchange(&self) -> Cow<'_, Exchange> {
         let status = if self.ui.is_some() { Status::Ok } else { Status::Pending };
@@ -50,9 +50,9 @@ impl AsExchange for Side {
     }
 }
 
-impl NodeContent for Side {}
+impl NodeContent for V1Node {}
 
-impl Body for Side {
+impl Body for V1Node {
     const SCHEMA: Schema = Schema::V1;
     const PARENT_KEY: &str = "parent";
     const LEAF_KEY: &str = "current_leaf";

@@ -1,10 +1,10 @@
 //! Deals turns and messages out to v1 nodes.
 
 use super::derive;
-use crate::{Json, Message, Side};
+use crate::{Json, Message, V1Node};
 
 /// A node for each user's message, and one for each run of others.
-pub(super) fn without_turns(messages: Vec<Message>) -> Vec<Side> {
+pub(super) fn without_turns(messages: Vec<Message>) -> Vec<V1Node> {
     let runs = messages.chunk_by(|a, b| !a.has_role("user") && !b.has_role("user"));
     runs.map(|run| side(&[], run)).collect()
 }
@@ -16,7 +16,7 @@ pub(super) fn with_turns(
     mut shown: Vec<Message>,
     replies: usize,
     after: Vec<Message>,
-) -> Vec<Side> {
+) -> Vec<V1Node> {
     let turns: Vec<Json> = turns.elements().collect();
     let groups = groups(&turns);
     if groups.is_empty() {
@@ -59,9 +59,9 @@ fn is_question(turn: &Json) -> bool {
     }
 }
 
-fn side(turns: &[Json], messages: &[Message]) -> Side {
+fn side(turns: &[Json], messages: &[Message]) -> V1Node {
     let ui = (!messages.is_empty()).then(|| messages.iter().map(marked).collect());
-    Side { turns: Json::array(turns), ui, extra: Vec::new() }
+    V1Node { turns: Json::array(turns), ui, extra: Vec::new() }
 }
 
 /// The message with the marks that make shinychat 0.7.2 show it as it is.

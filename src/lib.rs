@@ -28,6 +28,9 @@
 //! # Ok::<(), turntree::Error>(())
 //! ```
 //!
+//! Every write is one atomic commit of [`Edit`]s. [`Store::commit`] offers that directly, with state of JSON or
+//! bytes under any key, and [`Store::expecting`] makes any write depend on a revision.
+//!
 //! Whole records, in shinychat's schemas 1 and 2, go through [`Store::put`] and [`Store::get`]. A [`Record`]
 //! in memory has the same tree operations as a store.
 //!

@@ -29,7 +29,7 @@ fn rows(backend: &dyn Backend, table: Table) -> Vec<(Key, Vec<u8>)> {
 
 fn store_of_two(path: &Path) -> Store {
     let store = Store::options().key(secret()).open(path).unwrap();
-    ["a", "b"].into_iter().for_each(|id| _ = store.create(&ada(), id, "Tides").unwrap());
+    ["a", "b"].into_iter().for_each(|id| store.create(&ada(), id, "Tides").unwrap());
     store
 }
 

@@ -3,6 +3,7 @@
 import base64
 import dataclasses
 import hashlib
+import runpy
 import signal
 import sqlite3
 import subprocess
@@ -131,7 +132,36 @@ def test_a_thread_grows_in_step_with_its_messages_even_through_subgraphs(path, s
     assert sizes[39] < 2.5 * sizes[19]
 
 
-def test_an_encrypted_thread_has_no_plain_text(path, tmp_path):
+def test_old_messages_are_not_encrypted_again_after_a_subgraph_has_had_its_own(path):
+    def delegate(state):
+        return {
+            "messages": chat(None).invoke(ask("Aside", f"{len(state['messages'])}"))["messages"]
+        }
+
+    sizes = []
+    with TurntreeSaver(path, serde=encrypting()) as saver, turntree.Store(path) as store:
+        graph = chat(saver, node=delegate)
+        for turn in range(20):
+            graph.invoke(ask(noise(turn)), config(), durability="sync")
+            sizes.append(store.stats()["stored_bytes"])
+    assert sizes[19] < 2.2 * sizes[9]
+
+
+def test_a_store_with_a_key_needs_it(path):
+    with TurntreeSaver(path, key="ab" * 32) as saver:
+        chat(saver).invoke(ask("secret"), config())
+    with pytest.raises(turntree.TurntreeError, match="key"):
+        TurntreeSaver(path)
+
+
+def test_the_example_remembers(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for _ in range(2):
+        runpy.run_module("langgraph_chat")
+    assert capsys.readouterr().out.endswith("That makes 3 messages so far.\n")
+
+
+def test_an_encrypted_thread_has_no_plain_text(path):
     with TurntreeSaver(path, serde=encrypting()) as saver:
         graph = assistant(saver)
         graph.invoke(ask("tool delegate secret"), {**config(), "metadata": {"user": "secret"}})

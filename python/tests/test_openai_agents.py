@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import runpy
 import sqlite3
 from contextlib import closing
 
@@ -64,6 +65,13 @@ async def test_a_cleared_session_keeps_nothing(path, store):
     assert store.search(("openai-agents", "ada"), "noon")
     await session.clear_session()
     assert (store.partitions(), store.verify()["nodes"]) == ([], 0)
+
+
+def test_the_example_remembers(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for _ in range(2):
+        runpy.run_module("agents_chat")
+    assert capsys.readouterr().out.endswith("That makes 4 items so far.\n")
 
 
 async def test_a_bad_item_adds_none(path):

@@ -136,7 +136,7 @@ fn items(tag: &str, pieces: &[&[u8]]) -> Result<Vec<Item>> {
     if tag != MSGPACK {
         return Ok(pieces.iter().copied().map(Item::new).collect());
     }
-    // An element is one piece unless it is large, and then none of its runs of pieces is a whole value.
+    // An element is one piece unless it is large. From the first that was cut, the pieces are joined.
     let (mut items, mut rest) = (Vec::with_capacity(pieces.len()), pieces);
     while let Some(piece) = rest.first().filter(|piece| msgpack::value(&mut &piece[..]) == Some(piece)) {
         items.push(Item::new(piece));
@@ -203,9 +203,8 @@ impl Entry<Header> {
             Some(Channel::Inline(inline)) => self.value(inline)?,
             Some(Channel::Transcript { id, digest }) => Value::Transcript(transcript::pointer(id, *digest)?),
             Some(Channel::List { tag, digest }) => {
-                let known =
-                    known.iter().find(|(own, _)| own == name).map_or(&[][..], |(_, list)| &list.items);
-                let items = match digest.start_of(known) {
+                let mut known = known.iter().filter(|(own, _)| own == name);
+                let items = match known.find_map(|(_, list)| digest.start_of(&list.items)) {
                     Some(start) => start.into(),
                     None => Some(fold(chat, node, &list_key(name), tag)?)
                         .filter(|items| Digest::of(items) == *digest)

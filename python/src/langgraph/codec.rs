@@ -56,8 +56,22 @@ impl Codec {
 pub struct Place<'a> {
     pub thread: &'a str,
     pub channel: &'a str,
-    /// Only a checkpoint's lists are remembered. A write's are compared with those.
-    pub is_checkpoint: bool,
+    pub owner: Owner,
+}
+
+/// Only a checkpoint's lists are remembered. A write's are compared with those.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Owner {
+    Graph,
+    Subgraph,
+    Write,
+}
+
+impl Owner {
+    /// For a checkpoint in this namespace.
+    pub fn of(namespace: &str) -> Self {
+        if namespace.is_empty() { Self::Graph } else { Self::Subgraph }
+    }
 }
 
 impl Codec {
@@ -73,11 +87,20 @@ impl Codec {
     pub fn known_lists(&self, thread: &str) -> Vec<(String, List)> {
         let recent = lock(&self.recent);
         let channels = recent.channels(thread).into_iter().flatten();
-        channels.map(|(channel, known)| (channel.clone(), known.list.clone())).collect()
+        channels.map(|((channel, _), known)| (channel.clone(), known.list.clone())).collect()
     }
 
-    fn known(&self, place: Place<'_>) -> Option<Arc<Known>> {
-        lock(&self.recent).channels(place.thread)?.get(place.channel).cloned()
+    /// The list to compare with: for a subgraph or a write, the longest of those that start alike.
+    fn known(&self, place: Place<'_>, starts_alike: impl Fn(&Known) -> bool) -> Option<Arc<Known>> {
+        let [graph, subgraph] = [false, true].map(|is_subgraph| {
+            lock(&self.recent).channels(place.thread)?.get(&(place.channel.into(), is_subgraph)).cloned()
+        });
+        let all = graph.into_iter().chain(subgraph.filter(|_| place.owner != Owner::Graph));
+        all.max_by_key(|known| starts_alike(known).then_some(known.templates.len()))
+    }
+
+    fn keep(&self, place: Place<'_>, known: Known) {
+        lock(&self.recent).keep(place.thread, (place.channel.into(), place.owner == Owner::Subgraph), known);
     }
 
     pub fn encode(&self, place: Place<'_>, value: &Bound<'_, PyAny>) -> PyResult<Value> {
@@ -97,7 +120,10 @@ impl Codec {
         classes: &Classes,
     ) -> PyResult<Option<List>> {
         // Other threads may change the list while the serialiser runs.
-        let (py, elements, known) = (list.py(), list.to_tuple(), self.known(place));
+        let (py, elements) = (list.py(), list.to_tuple());
+        let known = self.known(place, |known| {
+            matches!((known.templates.first(), elements.iter().next()), (Some(Some(own)), Some(first)) if own.matches(&first))
+        });
         let (old_items, old_templates) =
             known.as_ref().map_or((&[][..], &[][..]), |known| (&known.list.items, &known.templates));
         let (mut items, mut templates) =
@@ -125,7 +151,7 @@ impl Codec {
             let is_same = old_items.get(next).is_some_and(|old| old.hash == item.hash);
             templates.push(if is_same {
                 old_templates[next].clone()
-            } else if place.is_checkpoint && Template::of(&element, classes).is_some() {
+            } else if place.owner != Owner::Write && Template::of(&element, classes).is_some() {
                 let decoded = self.load(py, &alone.tag, &alone.bytes).and_then(|list| list.get_item(0));
                 decoded.ok().and_then(|decoded| Template::of(&decoded, classes)).map(Arc::new)
             } else {
@@ -135,8 +161,8 @@ impl Codec {
             items.push(item);
         }
         let list = List { tag: self.tag.clone(), items: items.into() };
-        if place.is_checkpoint && unchanged < list.items.len() {
-            lock(&self.recent).keep(place.thread, place.channel, Known::new(list.clone(), templates));
+        if place.owner != Owner::Write && unchanged < list.items.len() {
+            self.keep(place, Known::new(list.clone(), templates));
         }
         Ok(Some(list))
     }
@@ -145,7 +171,7 @@ impl Codec {
         match (value, &self.classes) {
             (Value::Whole(whole), _) => self.load(py, &whole.tag, &whole.bytes),
             (Value::Transcript(pointer), _) => self.pointer.bind(py).call1((&pointer.id, pointer.base)),
-            (Value::List(list), Some(classes)) if place.is_checkpoint && list.tag == self.tag => {
+            (Value::List(list), Some(classes)) if place.owner != Owner::Write && list.tag == self.tag => {
                 self.decode_list(py, place, list, classes)
             }
             (Value::List(list), _) => {
@@ -173,7 +199,8 @@ impl Codec {
         list: &List,
         classes: &Classes,
     ) -> Object<'py> {
-        let known = self.known(place);
+        let first = |list: &List| list.items.first().map(|item| item.hash);
+        let known = self.known(place, |known| first(&known.list) == first(list));
         let old = || known.iter().flat_map(|known| known.list.items.iter().zip(&known.templates));
         let same = old().zip(list.items.iter()).take_while(|((old, _), item)| old.hash == item.hash);
         let mut templates: Vec<_> = same.map(|((_, template), _)| template.clone()).collect();
@@ -199,7 +226,7 @@ impl Codec {
             })?;
         }
         if !is_known {
-            lock(&self.recent).keep(place.thread, place.channel, Known::new(list.clone(), templates));
+            self.keep(place, Known::new(list.clone(), templates));
         }
         Ok(elements.into_any())
     }

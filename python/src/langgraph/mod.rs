@@ -7,7 +7,7 @@ mod template;
 use std::sync::Arc;
 
 pub use codec::Codec;
-use codec::Place;
+use codec::{Owner, Place};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -57,7 +57,7 @@ impl GraphThread {
         let (known, decoder) = (self.codec.get().known_lists(&self.thread.id), self.decoder(py));
         self.call(py, Access::Read, move |store, thread| {
             let saved = thread.get(store, &namespace, id.as_deref(), &known)?;
-            Ok(saved.map(|saved| built(move |py| decoder.saved(py, saved))))
+            Ok(saved.map(|saved| built(move |py| decoder.saved(py, Owner::of(&namespace), saved))))
         })
     }
 
@@ -88,7 +88,7 @@ impl GraphThread {
             let all = thread.history(store, &namespace, id.as_deref(), &channels)?;
             Ok(built(move |py| {
                 list(py, all, |own| {
-                    let seed = list(py, own.seed, |seed| decoder.value(py, "", false, &seed))?;
+                    let seed = list(py, own.seed, |seed| decoder.value(py, "", Owner::Write, &seed))?;
                     (own.ancestors, decoder.writes(py, own.writes)?, seed).into_bound_py_any(py)
                 })
             }))
@@ -126,7 +126,7 @@ impl GraphThread {
                     let entries = entries.into_iter().map(entry).collect::<PyResult<_>>()?;
                     Value::Transcript(TranscriptWrite { id, base, entries, fork, is_updated })
                 }
-                None => codec.encode(self.place(&channel, true), &value)?,
+                None => codec.encode(self.place(&channel, Owner::of(&namespace)), &value)?,
             };
             channels.push((channel, value));
         }
@@ -144,8 +144,9 @@ impl GraphThread {
         id: String,
         writes: Vec<WriteArg<Bound<'py, PyAny>>>,
     ) -> Object<'py> {
-        let writes =
-            convert(writes, |channel, value| self.codec.get().encode(self.place(channel, false), &value))?;
+        let writes = convert(writes, |channel, value| {
+            self.codec.get().encode(self.place(channel, Owner::Write), &value)
+        })?;
         self.call(py, Access::Write, move |store, thread| thread.put_writes(store, &namespace, &id, &writes))
     }
 
@@ -199,8 +200,8 @@ impl GraphThread {
         self.store.get().call(py, access, move |store| work(store, &thread))
     }
 
-    fn place<'a>(&'a self, channel: &'a str, is_checkpoint: bool) -> Place<'a> {
-        Place { thread: &self.thread.id, channel, is_checkpoint }
+    fn place<'a>(&'a self, channel: &'a str, owner: Owner) -> Place<'a> {
+        Place { thread: &self.thread.id, channel, owner }
     }
 
     fn decoder(&self, py: Python<'_>) -> Decoder {
@@ -235,21 +236,26 @@ impl Decoder {
         self.codec.get().load(py, &whole.tag, &whole.bytes)
     }
 
-    fn value<'py>(&self, py: Python<'py>, channel: &str, is_checkpoint: bool, value: &Value) -> Object<'py> {
-        self.codec.get().decode(py, Place { thread: &self.thread.id, channel, is_checkpoint }, value)
+    fn value<'py>(&self, py: Python<'py>, channel: &str, owner: Owner, value: &Value) -> Object<'py> {
+        self.codec.get().decode(py, Place { thread: &self.thread.id, channel, owner }, value)
     }
 
     fn writes<'py>(&self, py: Python<'py>, writes: Vec<Write>) -> Object<'py> {
         list(py, writes, |write| {
-            let value = self.value(py, &write.channel, false, &write.value)?;
+            let value = self.value(py, &write.channel, Owner::Write, &write.value)?;
             (write.task_id, write.channel, value).into_bound_py_any(py)
         })
     }
 
-    fn saved<'py>(&self, py: Python<'py>, Saved { id, checkpoint, writes }: Saved) -> Object<'py> {
+    fn saved<'py>(
+        &self,
+        py: Python<'py>,
+        owner: Owner,
+        Saved { id, checkpoint, writes }: Saved,
+    ) -> Object<'py> {
         let (_pause, values) = (CollectorPause::new(py), PyDict::new(py));
         for (channel, value) in &checkpoint.channels {
-            values.set_item(channel, self.value(py, channel, true, value)?)?;
+            values.set_item(channel, self.value(py, channel, owner, value)?)?;
         }
         let (rest, metadata) = (self.whole(py, &checkpoint.rest)?, self.whole(py, &checkpoint.metadata)?);
         rest.set_item("channel_values", values)?;

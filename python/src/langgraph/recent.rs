@@ -25,7 +25,9 @@ impl Known {
     }
 }
 
-type Channels = HashMap<String, Arc<Known>>;
+/// By name, and by whether it is a subgraph's. Those have a place of their own, so that they never displace
+/// the outermost graph's lists.
+type Channels = HashMap<(String, bool), Arc<Known>>;
 
 /// A thread is in only one of the generations.
 #[derive(Default)]
@@ -49,12 +51,12 @@ impl Recent {
         newer.or_else(|| self.older.remove(thread)).unwrap_or_default()
     }
 
-    pub fn keep(&mut self, thread: &str, channel: &str, known: Known) {
+    pub fn keep(&mut self, thread: &str, channel: (String, bool), known: Known) {
         let mut channels = self.forget(thread);
         if self.newer_bytes > GENERATION_BYTES {
             (self.older, self.newer_bytes) = (std::mem::take(&mut self.newer), 0);
         }
-        channels.insert(channel.to_owned(), Arc::new(known));
+        channels.insert(channel, Arc::new(known));
         self.newer_bytes += bytes(&channels);
         self.newer.insert(thread.to_owned(), channels);
     }

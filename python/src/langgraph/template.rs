@@ -60,6 +60,17 @@ fn is_same_leaf(value: &Bound<'_, PyAny>, leaf: &Py<PyAny>) -> bool {
     }
 }
 
+/// A copy of a set of field names. Strings form no cycles, so the collector is spared looking into it.
+#[allow(unsafe_code)]
+fn copy_names<'py>(names: &Bound<'py, PySet>) -> Object<'py> {
+    // SAFETY: `PySet_New` gives a new set or an exception. A set may be untracked at any time in its life.
+    unsafe {
+        let copy = Bound::from_owned_ptr_or_err(names.py(), pyo3::ffi::PySet_New(names.as_ptr()))?;
+        pyo3::ffi::PyObject_GC_UnTrack(copy.as_ptr().cast());
+        Ok(copy)
+    }
+}
+
 impl Template {
     /// None if the value holds anything else than plain data and these classes. Nobody may change it afterwards.
     pub fn of(value: &Bound<'_, PyAny>, classes: &Classes) -> Option<Self> {
@@ -139,7 +150,7 @@ impl Template {
                 let set = |name, value: Bound<'py, PyAny>| cpython::object_setattr(&instance, name, &value);
                 set(names::dict(py), model.fields.copy(py, classes)?)?;
                 set(names::pydantic_extra(py), model.extra.copy(py, classes)?)?;
-                set(names::pydantic_fields_set(py), py.get_type::<PySet>().call1((&model.fields_set,))?)?;
+                set(names::pydantic_fields_set(py), copy_names(model.fields_set.bind(py))?)?;
                 set(names::pydantic_private(py), py.None().into_bound(py))?;
                 instance
             }

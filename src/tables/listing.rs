@@ -96,6 +96,16 @@ pub(super) fn slot_of(key: &[u8], bytes: &[u8]) -> Result<Slot> {
     Ok(Slot { partition: PartitionKey(partition), conversation, table: Table::Conversations })
 }
 
+/// Whether a list has at least `count` conversations.
+pub(crate) fn has_at_least(tx: &dyn Read, scope: PartitionKey, list: List, count: usize) -> Result<bool> {
+    let (whole, mut found) = (Bounds::prefix(Table::Listing, &list.prefix(scope, None)), 0);
+    tx.range(Table::Listing, &Bounds { limit: count, ..whole }, &mut |_, _| {
+        found += 1;
+        Ok(())
+    })?;
+    Ok(found == count)
+}
+
 /// Some conversations of a list, from the time `from` down: `count` of them if there are that many, and all
 /// others that share the time of the last.
 pub(crate) fn page(

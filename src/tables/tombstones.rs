@@ -51,6 +51,15 @@ pub(crate) fn get(tx: &dyn Read, slot: Slot) -> Result<Option<Tombstone>> {
     get_one(tx, Table::Tombstones, slot.key(), Tombstone::decode)
 }
 
+pub(crate) fn of_partition(tx: &dyn Read, partition: PartitionKey) -> Result<Vec<(Slot, Tombstone)>> {
+    let mut all = Vec::new();
+    tx.scan(Table::Tombstones, &partition.0, &mut |key, bytes| {
+        all.push((Slot::from_key(Table::Conversations, key)?, Tombstone::decode(key, bytes)?));
+        Ok(())
+    })?;
+    Ok(all)
+}
+
 /// Whether each slot has a tombstone.
 pub(crate) fn exist(tx: &dyn Read, slots: &[Slot]) -> Result<Vec<bool>> {
     let keys: Vec<Key> = slots.iter().map(|slot| slot.key()).collect();

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 use turntree::{
-    Edit, Error, Exchange, ListOptions, Message, Mode, NewConversation, Order, Partition, Selection,
-    StateEntry, Status, Store, Timestamp,
+    Edit, Error, Exchange, ListOptions, Message, Mode, NewConversation, Order, Outcome, Partition, Record,
+    Selection, StateEntry, Status, Store, Timestamp,
 };
 
 use crate::model::Script;
@@ -261,4 +261,73 @@ fn a_move_can_be_taken_back_and_a_fork_has_one_branch() {
             assert_eq!((new.schema, new.nodes), (old.schema, if id == "c" { 3 } else { 4 }));
         }
     });
+}
+
+#[test]
+fn a_move_undoes_no_redaction_and_no_deletion() {
+    on_both(|site| {
+        let (store, bob) = (site.open(), Partition::new("chat", "bob"));
+        put(&store, &v2("c", &["a", "b"]));
+        put(&store, &v2("gone", &["secret"]));
+        let [stale, deleted]: [Record; 2] =
+            ["c", "gone"].map(|id| Record::from_json(&get(&store, id).to_json()).unwrap());
+        store.replace_message(&ada(), "c", "a", &Message::assistant("[redacted]")).unwrap();
+        store.delete_branch(&ada(), "c", "b").unwrap();
+        assert!(store.delete(&ada(), "gone").unwrap());
+        for (from, to) in [(&ada(), &bob), (&bob, &ada())] {
+            assert_eq!(store.move_to(from, to, None).unwrap(), 1);
+            store.put(to, &stale.clone().into()).unwrap();
+            assert_eq!(texts(&store.transcript(to, "c").unwrap()), ["a", "[redacted]"]);
+            assert_eq!(store.put(to, &deleted.clone().into()).unwrap().outcome, Outcome::StillDeleted);
+        }
+        assert_sound(&store);
+    });
+}
+
+#[test]
+fn a_move_onto_a_copy_that_differs_is_refused() {
+    on_both(|site| {
+        let (store, bob) = (site.open(), Partition::new("chat", "bob"));
+        put(&store, &v2("c", &["a"]));
+        store.put(&bob, &get(&store, "c").into()).unwrap();
+        store.add_message(&ada(), "c", "a", &Message::assistant("Only Ada's.")).unwrap();
+        let before = contents(&store).unwrap();
+        assert!(matches!(store.move_to(&ada(), &bob, Some("c")), Err(Error::Conflict { .. })));
+        assert_eq!(contents(&store).unwrap(), before);
+    });
+}
+
+#[test]
+fn a_shared_fork_has_no_metadata_and_no_later_values() {
+    let (site, bob) = (Site::file(), Partition::new("chat", "bob"));
+    let (store, mut record) = (site.open(), v1("c", &["a", "b"]));
+    record.header.values = Some(json(json!({"note": "secret"})));
+    put(&store, &record);
+    store.update(&ada(), "c", &json(json!({"folder": "secret"}))).unwrap();
+    let secrets = |to: &Partition, at| {
+        let fork = store.fork(&ada(), "c", Some(to), at).unwrap();
+        let (entry, record) =
+            (store.entry(to, &fork).unwrap().unwrap(), store.get_as_stored(to, &fork).unwrap().unwrap());
+        [entry.metadata.to_string(), format!("{:?}", record.header().values)]
+            .map(|text| text.contains("secret"))
+    };
+    assert_eq!([secrets(&ada(), None), secrets(&bob, Some("n_0002"))], [[true; 2], [false; 2]]);
+}
+
+#[test]
+fn a_page_by_last_write_is_found_among_many_matches() {
+    let site = Site::file();
+    let store = site.open();
+    for number in 0..700 {
+        let new = [create(), Edit::Update(json(json!({"kept": number % 5 > 0})))];
+        store.commit(&ada(), &number.to_string(), &new).unwrap();
+    }
+    store.rename(&ada(), "1", "Latest").unwrap();
+    let filter = Some(json(json!({"kept": true})));
+    let options = ListOptions { order: Order::Updated, filter, limit: Some(6), after: None };
+    let page = store.list_with(&ada(), &options).unwrap();
+    assert_eq!(
+        page.iter().map(|entry| &entry.id).collect::<Vec<_>>(),
+        ["1", "699", "698", "697", "696", "694"]
+    );
 }

@@ -60,6 +60,9 @@ impl ListEntry {
     }
 }
 
+/// From this many matches on, it is quicker to look for a page of them among all the conversations.
+const LONG_LIST: usize = 512;
+
 /// Options that have been checked.
 struct Page<'a> {
     options: &'a ListOptions,
@@ -110,8 +113,12 @@ impl<'a> Page<'a> {
             .flat_map(Json::members)
             .find(|(_, value)| !value.is_null() && scope != listing::ALL_PARTITIONS);
         let by_order = if *order == Order::Created { List::CREATED } else { List::WRITTEN };
-        let list = member.map_or(by_order, |(key, value)| List::having(key, &value));
+        let mut list = member.map_or(by_order, |(key, value)| List::having(key, &value));
         // The lists by metadata are in order of creation, so for any other order all of one is needed.
+        let needs_all = list != by_order && *order != Order::Created;
+        if needs_all && limit.is_some() && listing::has_at_least(tx, scope, list, LONG_LIST)? {
+            list = by_order;
+        }
         let is_in_order = list == by_order || *order == Order::Created;
         let wanted = limit.filter(|_| is_in_order).unwrap_or(usize::MAX);
         let mut from = self.after.filter(|_| is_in_order).map_or(i64::MAX, |(time, _)| time);

@@ -16,6 +16,7 @@ import sys
 import tempfile
 from collections import deque
 from collections.abc import Callable
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -107,11 +108,14 @@ async def messages(scratch: Path) -> None:
 
 
 def with_conversations(path: Path, count: int) -> turntree.Store:
-    store, workload = turntree.Store(path), Workload()
+    """A store with so many conversations in one partition, begun a minute apart."""
+    store = turntree.Store(path)
     if not store.partitions():
+        record = Workload().record("c", 0).model_dump(mode="json")
         with tempfile.NamedTemporaryFile("w", suffix=".jsonl", dir=path.parent) as lines:
             for number in range(count):
-                record = workload.record(f"c{number}", 1).model_dump(mode="json")
+                time = (datetime(2025, 1, 1) + timedelta(minutes=number)).isoformat() + "Z"
+                record.update(id=f"c{number}", created_at=time, updated_at=time)
                 print(json.dumps({"chat_id": P[0], "scope": P[1], "record": record}), file=lines)
             lines.flush()
             assert store.import_history(lines.name)["added"] == count

@@ -32,7 +32,8 @@ impl Query {
                 Some(quoted) => quoted.split_once('"').unwrap_or((quoted, "")),
                 None => rest.split_once(char::is_whitespace).unwrap_or((rest, "")),
             };
-            let mut words = phrase.split_whitespace();
+            let is_exact = rest.starts_with('"') && phrase.split_whitespace().count() == 1;
+            let mut words = phrase.split_whitespace().map(|word| if is_exact { word } else { bare(word) });
             phrases.extend(words.next().map(|first| Phrase {
                 first: Finder::new(first).into_owned(),
                 others: words.map(str::to_owned).collect(),
@@ -81,6 +82,15 @@ impl Phrase {
             }
         }
     }
+}
+
+/// A word without the punctuation of the sentence around it. `c++`, `c#`, `.net` and `:)` stay whole.
+fn bare(word: &str) -> &str {
+    if !word.contains(char::is_alphanumeric) {
+        return word;
+    }
+    word.trim_start_matches(|mark| "([{\"'«‹„¿¡「『".contains(mark))
+        .trim_end_matches(|mark| ".,;:!?)]}\"'»›」』。、،؟।".contains(mark))
 }
 
 /// Where `word` ends, if it is the next one after `at`.

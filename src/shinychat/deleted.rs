@@ -122,6 +122,24 @@ pub(crate) fn leading_messages(
     (deleted, (!fingerprints.is_empty()).then(|| Tombstone { fingerprints, ..Tombstone::default() }))
 }
 
+/// When the conversation was created, if a copy that does not know its own time has something that was deleted.
+pub(crate) fn creation_time(tombstone: &Tombstone, copy: &Draft<'_>) -> Option<i64> {
+    let tree = copy.tree();
+    let exchanges = || tree.all().filter(|&ix| tree.parent(ix).is_some());
+    let by_id = tombstone
+        .deletions
+        .iter()
+        .filter_map(|own| own.created)
+        .find(|&created| exchanges().any(|ix| tombstone.has(of_id(tree.id(ix), created as u64))));
+    // Of a whole conversation, only the newest exchanges are known by their ids.
+    by_id.or_else(|| {
+        let is_known = tombstone.has(of_title(copy.info()))
+            || exchanges().any(|ix| tombstone.has(of_shown(copy.summary(ix).shown)));
+        let whole = tombstone.deletions.iter().filter(|own| is_known && own.newest.is_some());
+        whole.filter_map(|own| own.created).min()
+    })
+}
+
 /// What is known of a copy, given a tombstone.
 pub(crate) struct Survivors {
     /// The copy is of a conversation that was deleted whole.

@@ -49,7 +49,7 @@ impl Header {
         if !self.client_info.is_object() || self.values.as_ref().is_some_and(|values| !values.is_object()) {
             return Err(Error::record("client_info and values", "must be objects"));
         }
-        let is_metadata = |(key, value): &&(Text, Json)| key == METADATA && value.members().next().is_some();
+        let is_metadata = |(key, value): &&(Text, Json)| key == METADATA && value.is_object();
         let mut info = Info {
             id: self.id.clone(),
             title: self.title.clone(),

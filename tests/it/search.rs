@@ -72,6 +72,24 @@ fn all_the_words_are_found_in_any_order_in_one_message() {
 }
 
 #[test]
+fn punctuation_around_a_word_is_ignored_unless_it_is_quoted_alone() {
+    check(
+        Message::assistant("The harbour crane, near the C++ and C# shop :)"),
+        &[
+            "crane?",
+            "harbour, crane",
+            "«harbour crane»",
+            "(shop).",
+            "\"harbour, crane!\"",
+            "c++?",
+            "C#,",
+            ":)",
+        ],
+        &["\"crane?\"", "near++", "p#", ".near", "?"],
+    );
+}
+
+#[test]
 fn a_quoted_phrase_stays_together_across_markup_and_lines() {
     check(
         Message::assistant("A harbour view: the **harbour** crane leaves at\ndawn with 5\" nails"),

@@ -8,6 +8,7 @@ use super::tree::Tree;
 use crate::formats::TOOLS;
 use crate::json::Nulls;
 use crate::model::part::{Fields, Part, Speaker};
+use crate::shinychat::merge::MadeFrom;
 use crate::shinychat::stored::METADATA;
 use crate::{Header, Json, Record, Result, StateEntry, Status, Text, Timestamp, TitleSource, limits};
 
@@ -79,7 +80,8 @@ impl Chat {
     /// Links posts that have only an order, each given with its JSON. A post's id depends on all that is said up to
     /// the end of its exchange, so two chats that share an id become branches and neither is lost.
     pub(super) fn chain(&mut self, posts: impl IntoIterator<Item = (Post, Json)>) {
-        let (mut hash, mut exchange_start) = (0, 0);
+        let prompt = Some(self.system_prompt.as_bytes()).filter(|prompt| !prompt.is_empty());
+        let (mut hash, mut exchange_start) = (prompt.map_or(0, xxhash_rust::xxh3::xxh3_64), 0);
         for (mut post, json) in posts {
             hash = xxhash_rust::xxh3::xxh3_64_with_seed(spelled_alike(&json).as_bytes(), hash);
             post.id = format!("{:012x}", hash >> 16);
@@ -130,7 +132,11 @@ impl Chat {
         let response_count = nodes.iter().filter(|node| !node.content.messages.is_empty()).count() as i64;
         let header = Header { response_count, next_node_seq: nodes.len() as i64, ..header };
         let record = Record::from_nodes(header, &nodes, Some(&nodes[exchanges.leaf].id))?;
-        Ok(Imported { record, owner: self.owner, repairs: self.repairs })
+        let is_dated = self.created_at.is_some()
+            || self.updated_at.is_some()
+            || self.posts.iter().any(|post| post.time.is_some());
+        let made_from = if is_dated { MadeFrom::Chat } else { MadeFrom::UndatedChat };
+        Ok(Imported { record, owner: self.owner, repairs: self.repairs, made_from })
     }
 
     fn header(&self, json: &Json, tree: &Tree, fallback: &Timestamp) -> Header {

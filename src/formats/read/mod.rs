@@ -19,7 +19,8 @@ use chat::Chat;
 pub(crate) use entries::{Entry, stream};
 
 use crate::model::part::Fields;
-use crate::{Json, Record, Result};
+use crate::shinychat::merge::MadeFrom;
+use crate::{Json, Record, Result, Timestamp};
 
 const SUPPORTED: &str = "turntree imports shinychat's history and records, exports of ChatGPT, Claude.ai, Open \
     WebUI and LibreChat, OpenAI chat JSON Lines and ShareGPT, all as JSON in UTF-8";
@@ -30,12 +31,15 @@ pub(crate) struct Imported {
     /// Its user's id in that program.
     pub(crate) owner: Option<String>,
     pub(crate) repairs: Vec<String>,
+    pub(crate) made_from: MadeFrom,
 }
 
 /// None if the JSON is no conversation of a known program.
-pub(crate) fn conversation(json: &Json, bundle: &Bundle) -> Option<Result<Imported>> {
-    let chat = recognize(json, bundle)?;
-    Some(chat.into_record(json, &bundle.modified))
+pub(crate) fn conversation(json: &Json, entry: &Entry) -> Option<Result<Imported>> {
+    let chat = recognize(json, &entry.bundle)?;
+    // Undated chats are a microsecond apart, so that a list has them in order and can page by time.
+    let micros = entry.bundle.modified.micros() + entry.position().map_or(0, |(_, number)| number as i64);
+    Some(Timestamp::from_micros(micros).and_then(|fallback| chat.into_record(json, &fallback)))
 }
 
 fn recognize(json: &Json, bundle: &Bundle) -> Option<Chat> {

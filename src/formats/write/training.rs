@@ -3,7 +3,7 @@
 use crate::formats::TOOLS;
 use crate::formats::plain::Plain;
 use crate::model::part::{self, Fields, Part, Speaker};
-use crate::{Json, Message, NodeRef, Record, Result, StateEntry, Status};
+use crate::{Json, Message, NodeRef, Record, Result, StateEntry, Status, Text};
 
 /// The active branch up to its last whole reply: `messages`, and `tools` if the source had them.
 pub(super) fn openai(record: &Record) -> Result<String> {
@@ -23,7 +23,12 @@ pub(super) fn preferences(record: &Record) -> Result<String> {
     for parent in record.nodes().filter(|node| node.children().len() > 1) {
         let mut replies: Vec<_> = parent.children().filter(|&child| is_answered(child)).collect();
         replies.retain(|reply| reply.input.is_some());
-        let input = |node: &NodeRef<'_>| node.input.as_ref().map(Message::identity);
+        let input = |node: &NodeRef<'_>| {
+            (
+                system_prompt(*node).map(|own| own.escaped().to_owned()),
+                node.input.as_ref().map(Message::identity),
+            )
+        };
         replies.sort_by_cached_key(input);
         for versions in replies.chunk_by(|one, next| input(one) == input(next)).filter(|all| all.len() > 1) {
             let Some(chosen) = choice(versions, &is_active) else { continue };
@@ -83,10 +88,14 @@ fn turns(record: &Record, node: NodeRef<'_>) -> Result<Vec<Json>> {
     Ok(as_chat(displayed.map(|message| message.json().clone()).collect()))
 }
 
-fn with_prompt(node: NodeRef<'_>, mut messages: Vec<Json>) -> Vec<Json> {
+fn system_prompt(node: NodeRef<'_>) -> Option<Text> {
     let mut above = std::iter::successors(Some(node), |node| node.parent());
     let prompt = above.find_map(|node| node.content().entry(StateEntry::SYSTEM_PROMPT)?.data.as_text());
-    if let Some(prompt) = prompt.filter(|prompt| !prompt.escaped().is_empty()) {
+    prompt.filter(|prompt| !prompt.escaped().is_empty())
+}
+
+fn with_prompt(node: NodeRef<'_>, mut messages: Vec<Json>) -> Vec<Json> {
+    if let Some(prompt) = system_prompt(node) {
         let message = Json::object([("role", "system".into()), ("content", (&prompt).into())]);
         if messages.first().is_none_or(|first| !first.equivalent(&message)) {
             messages.insert(0, message);

@@ -2,6 +2,7 @@
 
 use super::repair::{self, Loaded};
 use crate::json::ObjectWriter;
+use crate::shinychat::merge::MadeFrom;
 use crate::{AnyRecord, Error, Json, Partition, RecordV1, Result, Text, Timestamp, limits};
 
 /// A conversation on its way into a store.
@@ -13,11 +14,12 @@ pub(crate) struct Envelope {
     /// The time of its last write in microseconds, if that is not its `updated_at`.
     pub(crate) written: Option<i64>,
     pub(crate) repairs: Vec<String>,
+    pub(crate) made_from: MadeFrom,
 }
 
 impl Envelope {
     pub(super) fn new(partition: Option<Partition>, Loaded { record, repairs }: Loaded) -> Self {
-        Self { partition, record, original: None, written: None, repairs }
+        Self { partition, record, original: None, written: None, repairs, made_from: MadeFrom::Record }
     }
 
     /// Whether the JSON is meant as a record, though it may be a damaged one.

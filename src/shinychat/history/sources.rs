@@ -134,15 +134,15 @@ impl Sources {
 /// One of our own records, or a conversation from another program.
 fn read_entry(entry: &Entry, selection: &Selection) -> Result<Envelope> {
     let json = entry.json()?;
-    let Some(imported) = formats::read::conversation(&json, &entry.bundle) else {
+    let Some(imported) = formats::read::conversation(&json, entry) else {
         return if Envelope::is_record(&json) { Envelope::read(&json) } else { Err(Entry::unknown(&json)) };
     };
-    let Imported { record, owner, repairs } = imported?;
+    let Imported { record, owner, repairs, made_from } = imported?;
     // A scope says where one user's export goes. Among several users, it picks one, and never mixes them.
     let owner = owner.filter(|_| selection.scope.is_none() || !entry.bundle.has_one_owner());
     let chat_id = selection.chat_id.clone().unwrap_or_else(|| "chat".into());
     let partition = owner.map(|owner| Partition::new(chat_id, owner));
-    Ok(Envelope { partition, record: record.into(), original: None, written: None, repairs })
+    Ok(Envelope { partition, record: record.into(), original: None, written: None, repairs, made_from })
 }
 
 /// Whether a file is one of the three in a conversation's directory.

@@ -41,10 +41,12 @@ impl<N: Nodes> Incoming<'_, N> {
         let (old_rank, new_rank) = (TitleSource::stored(stored.info()), TitleSource::stored(&self.info));
         let known = base.map(|base| by_base(base.seen(part), old, new));
         let (past, is_live) = (by_past(stored, "", part, new), self.origin == Origin::Live);
+        let is_later = self.info.updated_at.micros() > stored.info().updated_at.micros();
+        let is_cleared = self.info.metadata.as_ref().is_some_and(|own| own.inside().is_empty());
         let verdict = match (part, known) {
             _ if old == new => Verdict::Same,
             // shinychat drops the keys that it does not know.
-            (Part::Metadata, _) if new == 0 => Verdict::Same,
+            (Part::Metadata, _) if new == 0 || (old == 0 && is_cleared) => Verdict::Same,
             // What the copy had when its conversation was deleted stays deleted, and so does a title made from that.
             (_, None) if self.is_of_deleted => Verdict::Keep,
             (Part::Title, _) if self.is_of_deleted && new_rank != Some(TitleSource::User) => Verdict::Keep,
@@ -62,8 +64,16 @@ impl<N: Nodes> Incoming<'_, N> {
             (Part::Title, None) if new_rank > old_rank && past.is_none_or(|past| past == Verdict::Clash) => {
                 Verdict::Take
             }
-            // A rename does not move `updated_at`, so an imported title is the later one only with a later exchange.
-            (_, None) => past.unwrap_or(if is_live || self.is_ahead_of(stored) {
+            // A later export may go back to what an earlier one had, as when a pin is taken off.
+            (Part::Metadata, None)
+                if !is_live
+                    && is_later
+                    && past == Some(Verdict::Unclear)
+                    && by_past(stored, "", part, 0) != Some(Verdict::Keep) =>
+            {
+                Verdict::Take
+            }
+            (_, None) => past.unwrap_or(if is_live || is_later || self.is_ahead_of(stored) {
                 Verdict::Take
             } else {
                 Verdict::Keep

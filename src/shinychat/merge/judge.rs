@@ -6,8 +6,8 @@
 use smallvec::SmallVec;
 
 use super::writer::{Seen, SeenNode};
-use super::{Incoming, Origin};
-use crate::chat::query;
+use super::{Incoming, Origin, files};
+use crate::chat::{TURNS, query};
 use crate::model::{Ix, Nodes, Part, Shown};
 use crate::tables::{Author, Draft};
 use crate::{Checkpoint, Message, Result, Schema, Status};
@@ -142,8 +142,19 @@ impl<N: Nodes> Pair<'_, N> {
                 .map(|own| own != Checkpoint::Candidate);
         let is_root = self.copy.nodes.tree().parent(self.here).is_none() && self.copy.schema() == Schema::V2;
         let order = if part == Part::Shown { self.shown_alike()? } else { None };
+        let fuller = if part == Part::Shown && !is_live && order.is_none() && past.is_none() {
+            files::fuller(&self.stored.shown(self.there)?, &self.copy.nodes.shown(self.here)?)
+        } else {
+            None
+        };
+        // An import's turns go with its messages, unless someone has captured others in the store.
+        let follows_shown =
+            part == Part::Entry(TURNS) && !is_live && past.is_none() && new.version_of(part) != 0;
         let verdict = match part {
             _ if past == Some(Verdict::Keep) => Verdict::Keep,
+            _ if fuller.is_some() => later_if(fuller == Some(Verdict::Take)),
+            _ if follows_shown && shown == Verdict::Take => shown,
+            _ if follows_shown && shown == Verdict::Keep && had_ended && old.version_of(part) != 0 => shown,
             Part::Shown if order.is_some_and(|order| order.is_gt()) && past != Some(Verdict::Unclear) => {
                 Verdict::Take
             }

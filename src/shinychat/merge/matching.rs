@@ -11,7 +11,7 @@ use foldhash::HashMap;
 
 use super::judge::{Pair, Verdict, Verdicts};
 use super::writer::{Base, SeenNode};
-use super::{Incoming, Origin};
+use super::{Incoming, Origin, files};
 use crate::chat::TURNS;
 use crate::json::Nulls;
 use crate::model::{Ix, Nodes, Part, Tree, Wanted};
@@ -190,7 +190,8 @@ impl<'a, N: Nodes> Matcher<'a, N> {
             Some((then, now)) => {
                 Ok((old == new && (!new.is_empty() || now.inside().is_empty())) || then.equivalent(&now))
             }
-            None => Ok(old == new),
+            None if old == new || schema == Schema::V1 || self.copy.origin == Origin::Live => Ok(old == new),
+            None => Ok(files::fuller(&stored.shown(there)?, &copy.shown(ix)?).is_some()),
         }
     }
 

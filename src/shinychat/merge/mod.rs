@@ -8,10 +8,12 @@
 //! 4. [`merge`] makes the changes, and `step` says what the writer's base is from now on.
 
 mod assign;
+mod files;
 mod header;
 mod judge;
 mod matching;
 mod pins;
+mod refit;
 mod step;
 mod writer;
 
@@ -19,6 +21,7 @@ pub(crate) use assign::assign_all;
 use judge::{Verdict, Verdicts};
 pub(crate) use matching::before_renaming;
 use matching::{Matching, SeenNodes};
+pub(crate) use refit::{MadeFrom, refit};
 pub use writer::Writer;
 use writer::leaf_version;
 pub(crate) use writer::{Base, Lineage, Step};
@@ -273,7 +276,7 @@ impl<'a, N: Nodes> Plan<'a, N> {
         let pins = if self.is_exact || self.copy.schema() == Schema::V1 {
             Vec::new()
         } else {
-            pins::find(&draft, copy, matching)?
+            pins::find(&draft, copy, matching, self.copy.origin != Origin::Live)?
         };
         let mut contents = Vec::new();
         for (&here, verdicts) in matching.differing.iter().filter(|(_, verdicts)| verdicts.has(Verdict::Take))

@@ -9,6 +9,7 @@
 
 use std::collections::BTreeSet;
 
+use super::files;
 use super::judge::Verdict;
 use super::matching::Matching;
 use crate::chat::{TURNS, VALUES, state};
@@ -32,7 +33,12 @@ enum Like {
     Both,
 }
 
-pub(super) fn find(stored: &Draft<'_>, copy: &impl Nodes, matching: &Matching) -> Result<Vec<Pin>> {
+pub(super) fn find(
+    stored: &Draft<'_>,
+    copy: &impl Nodes,
+    matching: &Matching,
+    is_import: bool,
+) -> Result<Vec<Pin>> {
     let forks = matching.added.values().filter_map(|added| Some(&added.forked_from.as_ref()?.1));
     let parts = matching.differing.values().chain(forks).flat_map(|verdicts| &verdicts.0);
     let mut keys: BTreeSet<StateKey> =
@@ -48,7 +54,7 @@ pub(super) fn find(stored: &Draft<'_>, copy: &impl Nodes, matching: &Matching) -
         !matching.added.is_empty() || matching.differing.values().any(|verdicts| verdicts.has(Verdict::Take));
     let mut pins = Vec::new();
     for key in keys.into_iter().filter(|_| changes_something) {
-        Pinning { stored, copy, matching, key }.find(&mut pins)?;
+        Pinning { stored, copy, matching, is_import, key }.find(&mut pins)?;
     }
     Ok(pins)
 }
@@ -57,6 +63,7 @@ struct Pinning<'a, N> {
     stored: &'a Draft<'a>,
     copy: &'a N,
     matching: &'a Matching,
+    is_import: bool,
     key: StateKey,
 }
 
@@ -82,7 +89,9 @@ impl<N: Nodes> Pinning<'_, N> {
             }
             likeness[ix as usize] = match side {
                 Like::Both if !stands_alone => above,
-                _ if self.was_finished_meanwhile(there, here)? => Like::Both,
+                _ if self.was_finished_meanwhile(there, here)? || self.differs_in_files(there, here)? => {
+                    Like::Both
+                }
                 side => side,
             };
         }
@@ -130,6 +139,14 @@ impl<N: Nodes> Pinning<'_, N> {
         let new = state::list(self.copy, &Fold::new(self.copy, Some(here), TURNS))?;
         Ok(if pending[0] { state::strip_prefix(&new, &old) } else { state::strip_prefix(&old, &new) }
             .is_some())
+    }
+
+    /// Whether one of two exports only came without the node's files. The model had them in both.
+    fn differs_in_files(&self, there: Option<Ix>, here: Option<Ix>) -> Result<bool> {
+        let (Some(there), Some(here), TURNS) = (there, here, self.key) else { return Ok(false) };
+        Ok(self.is_import
+            && self.matching.differing.contains_key(&here)
+            && files::fuller(&self.stored.shown(there)?, &self.copy.shown(here)?).is_some())
     }
 
     /// The pin that makes a node fold as it does on `side`, unless both records agree at its parent after all.

@@ -52,7 +52,7 @@ fn parcel(item: &Item, selection: &Selection) -> Parcel {
     let position = item.position.map(|(unit, number)| format!(", {unit} {number}")).unwrap_or_default();
     let mut subject =
         Subject { source: Some(format!("{}{position}", item.path.display())), ..Subject::default() };
-    let Envelope { partition, record, original, written, repairs } = match item.read(selection) {
+    let Envelope { partition, record, original, written, repairs, made_from } = match item.read(selection) {
         Ok(Some(envelope)) => envelope,
         other => return Parcel { subject, repairs: Vec::new(), prepared: other.map(|_| None) },
     };
@@ -65,6 +65,8 @@ fn parcel(item: &Item, selection: &Selection) -> Parcel {
     let id = &record.header().id;
     let is_selected = selection.covers(&partition) && selection.id.as_ref().is_none_or(|own| own == id);
     (subject.partition, subject.id) = (Some(partition.clone()), Some(id.clone()));
-    let prepared = is_selected.then(|| Prepared::new(partition, &record, original, written)).transpose();
+    let prepared = is_selected
+        .then(|| Prepared::new(partition, &record, original, written).map(|own| own.made_from(made_from)))
+        .transpose();
     Parcel { subject, repairs, prepared }
 }

@@ -3,7 +3,7 @@
 use super::save::Known;
 use super::target::{Commit, Target};
 use crate::backend::Write;
-use crate::shinychat::merge::{Incoming, Origin};
+use crate::shinychat::merge::{Incoming, MadeFrom, Origin, refit};
 use crate::shinychat::stored::{self, RULES};
 use crate::store::Store;
 use crate::tables::{Changes, Draft, Head, PartitionKey, Slot, Source, partitions};
@@ -16,6 +16,7 @@ pub(crate) struct Prepared {
     rows: Changes,
     /// Kept beside it, if it turns out to be new to the store.
     original: Option<RecordV1>,
+    made_from: MadeFrom,
 }
 
 impl Prepared {
@@ -35,7 +36,16 @@ impl Prepared {
 
     /// `rows` store a conversation from nothing.
     pub(crate) fn of_rows(partition: Partition, rows: Changes, original: Option<RecordV1>) -> Result<Self> {
-        partitions::check_names(&partition).map(|()| Self { partition, rows, original })
+        partitions::check_names(&partition).map(|()| Self {
+            partition,
+            rows,
+            original,
+            made_from: MadeFrom::Record,
+        })
+    }
+
+    pub(crate) fn made_from(self, made_from: MadeFrom) -> Self {
+        Self { made_from, ..self }
     }
 
     /// Roughly the memory that it holds.
@@ -68,6 +78,13 @@ impl Prepared {
                     self.rows.slot,
                     head.clone(),
                 )?;
+                if self.made_from != MadeFrom::Record
+                    && let Some(record) =
+                        refit(&draft, self.made_from, target.open()?.as_ref(), target.deleted()?.as_ref())?
+                {
+                    return Self::new(self.partition.clone(), &record.into(), None, None)?
+                        .plan(target, origin);
+                }
                 let copy = Incoming::new(&draft, head.info.clone(), draft.conversation_details()?, origin);
                 let saving = target.merge(&copy, Known::default(), Some(head.life.written))?;
                 (saving.commit, saving.saved?.outcome)

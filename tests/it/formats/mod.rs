@@ -3,6 +3,7 @@
 mod archives;
 mod exporting;
 mod importing;
+mod reimporting;
 mod samples;
 
 use std::path::Path;

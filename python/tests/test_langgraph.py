@@ -260,6 +260,29 @@ def test_threads_run_side_by_side(location):
         assert list(pool.map(run, "abcd")) == [[f"{t} {n}" for n in range(5)] for t in "abcd"]
 
 
+@pytest.mark.parametrize("location", ["postgresql"], indirect=True)
+def test_a_stalled_thread_holds_up_no_other_on_postgresql(location):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with TurntreeSaver(location) as saver, ThreadPoolExecutor(1) as pool:
+        first = save(saver, {"step": 1}, config("a"))
+        with subprocess.Popen(
+            ["psql", location.replace("path=", "path%3D"), "-qXAt"], **pipes
+        ) as psql:
+
+            def query(sql):
+                print(sql, file=psql.stdin, flush=True)
+                return psql.stdout.readline().strip()
+
+            assert query("BEGIN; SELECT 1 FROM turntree_v2_conversations FOR UPDATE;") == "1"
+            stalled = pool.submit(save, saver, {"step": 2}, first)
+            blocked = "SELECT bool_or(pg_backend_pid() = ANY(pg_blocking_pids(pid))) FROM pg_locks;"
+            while query(blocked) != "t":
+                assert not stalled.done()
+            chat(saver).invoke(ask("Tide?"), config("b"))
+            assert not stalled.done()
+        assert values(saver, stalled.result()) == {"step": 2}
+
+
 KILLED = """
 import os, signal, sys, time
 from graphs import *

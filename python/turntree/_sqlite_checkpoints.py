@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable
+from typing import Any
 
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
@@ -16,6 +17,7 @@ KEYS = """
 """
 WHERE = "WHERE thread_id = ? AND checkpoint_id = ? AND checkpoint_ns = ?"
 CHECKPOINT = f"SELECT parent_checkpoint_id, type, checkpoint, metadata FROM checkpoints {WHERE}"
+NO_CHECKPOINT: tuple[Any, ...] = (None, None, None, None)
 
 
 def copy(
@@ -37,7 +39,7 @@ def copy(
                 thread, current = open_thread(thread_id), thread_id
                 stored = {listed[:2] for listed in thread.list(None, False)}
             row = None if (id, namespace) in stored else source.execute(CHECKPOINT, key).fetchone()
-            parent, tag, checkpoint, metadata = row or (None, None, None, None)
+            parent, tag, checkpoint, metadata = row or NO_CHECKPOINT
             names, metadata = (namespace, id, parent), json.loads(metadata or "{}")
             if row and not (is_stock and tag == "msgpack"):
                 decoded, checkpoint = serde.loads_typed((tag, checkpoint)), None

@@ -112,11 +112,11 @@ impl FromPyObject<'_, '_> for TimeArg {
     }
 }
 
-/// A message, or a string that stands for one of a single markdown segment.
+/// A message, or a string that stands for one: plain among plain ones, and otherwise of markdown.
 pub fn message(given: &Bound<'_, PyAny>, name: &str, from_user: bool) -> PyResult<Message> {
     match given.cast::<PyString>() {
-        Ok(text) if from_user => encode::text(text).map(Message::user),
-        Ok(text) => encode::text(text).map(Message::assistant),
+        Ok(text) if from_user => encode::text(text).map(|text| Message::user(text).or_plain()),
+        Ok(text) => encode::text(text).map(|text| Message::assistant(text).or_plain()),
         Err(_) => Message::new(encode::json(given, name)?).or_raise(given.py()),
     }
 }

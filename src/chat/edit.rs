@@ -1,6 +1,7 @@
 //! The verbs that change a chat's tree, for records and stored conversations alike.
 
-use super::{Chat, PLAIN, TURNS, capture, query, state};
+use super::plain::{self, is_own_turns, is_plain, own_turns};
+use super::{Chat, TURNS, capture, query, state};
 use crate::model::{Ix, Nodes, Progress};
 use crate::{
     Checkpoint, Error, Exchange, Json, Message, NodeId, Result, StateEntry, Status, Text, Timestamp,
@@ -181,52 +182,6 @@ fn is_repeat(nodes: &impl Nodes, ix: Ix, new: &NewExchange) -> Result<bool> {
         && (new.system_prompt.is_none() || new.system_prompt == state::system_prompt(nodes, Some(ix))?))
 }
 
-/// The entry that makes these messages the turns of a node under `parent`, if they are plain and the turns
-/// above are not chatlas's.
-fn own_turns(nodes: &impl Nodes, parent: Option<Ix>, shown: Vec<&Message>) -> Result<Option<StateEntry>> {
-    if shown.is_empty() || shown.iter().any(|message| !is_plain(message)) {
-        return Ok(None);
-    }
-    let above = capture::kind_at(nodes, parent);
-    if above.is_some_and(|above| above.kind == "chatlas") {
-        return Ok(None);
-    }
-    capture::added_turns(nodes, parent, &Json::array(shown), above.is_none().then(|| PLAIN.into()).as_ref())
-        .map(Some)
-}
-
-/// Whether it is a message as a model takes it, and not one of shinychat's for display.
-pub(crate) fn is_plain(message: &Message) -> bool {
-    message.json().get("segments").is_none()
-}
-
-/// Whether the node's turns are its messages, or it has neither yet.
-fn is_own_turns(nodes: &impl Nodes, ix: Ix) -> Result<bool> {
-    let summary = nodes.summary(ix);
-    match summary.entry(TURNS) {
-        None => Ok(summary.shown.count == 0),
-        Some(own) if own.payload.bytes != summary.shown_bytes => Ok(false),
-        Some(_) => Ok(nodes.entry(ix, TURNS)?.map(|own| own.data) == Some(Json::array(nodes.shown(ix)?))),
-    }
-}
-
-/// Changes a node's messages, and its turns with them if they are the same thing.
-fn change_messages<C: Chat>(
-    chat: &mut C,
-    ix: Ix,
-    new: &Message,
-    change: impl FnOnce(&mut C) -> Result<()>,
-) -> Result<()> {
-    let follow = is_plain(new) && is_own_turns(chat, ix)?;
-    change(chat)?;
-    if follow && let Some(turns) = own_turns(chat, chat.tree().parent(ix), chat.shown(ix)?.iter().collect())?
-    {
-        chat.set_entry(ix, &StateEntry::TURNS.into(), Some(&turns))?;
-    }
-    touch(chat);
-    Ok(())
-}
-
 /// Opens a new last sibling of `target`, with another input or with its own.
 pub(crate) fn again(chat: &mut impl Chat, target: Ix, edited: Option<&Message>) -> Result<Ix> {
     let tree = chat.tree();
@@ -243,14 +198,31 @@ pub(crate) fn again(chat: &mut impl Chat, target: Ix, edited: Option<&Message>) 
         );
     }
     state::available_fold(chat, Some(parent))?;
-    let (parent, input) = (Some(tree.id(parent).clone()), Some(edited.cloned().unwrap_or(input)));
+    let input = plain::fitted(chat, target, std::slice::from_ref(edited.unwrap_or(&input)))?.first().cloned();
+    let parent = Some(tree.id(parent).clone());
     append(chat, &NewExchange { parent, input, ..NewExchange::default() })
 }
 
 /// Adds a complete message, or the first part of a streamed one.
 pub(crate) fn add_message(chat: &mut impl Chat, ix: Ix, message: &Message, streaming: bool) -> Result<()> {
-    change_messages(chat, ix, message, |chat| chat.push_message(ix, message))?;
-    if streaming || message.has_role("assistant") {
+    add_messages(chat, ix, std::slice::from_ref(message), streaming)
+}
+
+/// The same for several, which change the turns once.
+pub(crate) fn add_messages(
+    chat: &mut impl Chat,
+    ix: Ix,
+    messages: &[Message],
+    streaming: bool,
+) -> Result<()> {
+    let messages = plain::fitted(chat, ix, messages)?;
+    let was_blank = plain::is_blank(chat, ix);
+    plain::push_messages(chat, ix, &messages)?;
+    if was_blank && let Some(turns) = own_turns(chat, chat.tree().parent(ix), messages.iter().collect())? {
+        chat.set_entry(ix, &StateEntry::TURNS.into(), Some(&turns))?;
+    }
+    touch(chat);
+    if streaming || messages.iter().any(|message| message.has_role("assistant")) {
         let status = if streaming { Status::Pending } else { Status::Ok };
         chat.set_progress(
             ix,
@@ -266,8 +238,10 @@ pub(crate) fn replace_message(chat: &mut impl Chat, ix: Ix, message: &Message) -
     if messages.pop().is_none() {
         return Err(Error::operation(format!("node {:?} has no message to replace", chat.tree().id(ix))));
     }
-    messages.push(message.clone());
-    change_messages(chat, ix, message, |chat| chat.set_messages(ix, &messages))
+    messages.extend_from_slice(&plain::fitted(chat, ix, std::slice::from_ref(message))?);
+    plain::set_messages(chat, ix, &messages)?;
+    touch(chat);
+    Ok(())
 }
 
 fn error_json(text: &str) -> Json {

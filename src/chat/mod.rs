@@ -3,6 +3,7 @@
 
 pub(crate) mod capture;
 pub(crate) mod edit;
+pub(crate) mod plain;
 pub(crate) mod query;
 pub(crate) mod state;
 

@@ -6,13 +6,23 @@ use crate::{Error, Json, Result, Text};
 
 /// One displayed message: a JSON object, kept as it was given. It has a `role` and either `segments` or, as
 /// models' APIs take it, `content`.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Message(Json);
+#[derive(Debug, Clone, Eq)]
+pub struct Message(Json, bool);
+
+impl PartialEq for Message {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
 
 impl Message {
     /// Wraps a JSON object. Its segments and blocks are stored without being judged.
     pub fn new(json: Json) -> Result<Self> {
-        if json.is_object() { Ok(Self(json)) } else { Err(Error::record("a message", "must be an object")) }
+        if json.is_object() {
+            Ok(Self(json, false))
+        } else {
+            Err(Error::record("a message", "must be an object"))
+        }
     }
 
     /// A message of your own type, such as a struct with `role` and `content`.
@@ -22,7 +32,7 @@ impl Message {
 
     /// Wraps JSON that is known to be an object.
     pub(crate) fn trusted(json: Json) -> Self {
-        Self(json)
+        Self(json, false)
     }
 
     /// A user's message of one markdown segment.
@@ -40,8 +50,19 @@ impl Message {
         Self::markdown("assistant", &markdown.into(), None)
     }
 
+    /// Lets a store save a message of one segment as a plain one, where the messages beside it are plain.
+    #[must_use]
+    pub fn or_plain(self) -> Self {
+        let is_text = self.segments().len() == 1 && self.attachments().is_empty();
+        Self(self.0, is_text)
+    }
+
+    pub(crate) fn may_be_plain(&self) -> bool {
+        self.1
+    }
+
     fn markdown(role: &str, content: &Text, attachments: Option<&Json>) -> Self {
-        Self(Json::build(|out| {
+        Self::trusted(Json::build(|out| {
             let mut message = ObjectWriter::new(out);
             message.string("role", role);
             write_array(message.key("segments"), [content], |out, content| {
@@ -116,10 +137,12 @@ impl Message {
         };
         let segment =
             |segment: Json| if segment.is_object() { without(&segment, &["html_deps"]) } else { segment };
-        Self(Json::object(without(&self.0, &["icon", "attachments"]).members().map(|(key, value)| {
-            let is_segments = key.is("segments") && value.is_array();
-            (key, if is_segments { Json::array(value.elements().map(segment)) } else { value })
-        })))
+        Self::trusted(Json::object(without(&self.0, &["icon", "attachments"]).members().map(
+            |(key, value)| {
+                let is_segments = key.is("segments") && value.is_array();
+                (key, if is_segments { Json::array(value.elements().map(segment)) } else { value })
+            },
+        )))
     }
 
     pub(crate) fn read(reader: &mut Reader<'_>, field: &str) -> Result<Self> {

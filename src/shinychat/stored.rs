@@ -5,7 +5,7 @@
 
 use super::merge::{Base, Lineage};
 use super::{Body, sharing};
-use crate::chat::{Counter, TURNS, edit};
+use crate::chat::{Counter, TURNS, plain};
 use crate::codec::rows::Life;
 use crate::model::{Info, Ix, Nodes, Shape, Wanted};
 use crate::tables::{Draft, Rules, Slot, Source};
@@ -129,7 +129,7 @@ pub(crate) fn note_dialect(draft: &mut Draft<'_>) -> Result<()> {
             .any(|entry| matches!(entry.label.shape, Shape::Bytes | Shape::ByteList));
         let dialect = match (turns.map(|turns| turns.label.shape), draft.shown(ix)?.first()) {
             (Some(Shape::Strings), _) => Dialect::R,
-            (_, Some(first)) if edit::is_plain(first) && Schema::stored(draft.info()) == Schema::V2 => {
+            (_, Some(first)) if plain::is_plain(first) && Schema::stored(draft.info()) == Schema::V2 => {
                 Dialect::Plain
             }
             _ if is_foreign => Dialect::Plain,

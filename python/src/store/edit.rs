@@ -50,7 +50,7 @@ impl Store {
     /// Add an exchange and make it active. Returns its id. The cost does not grow with the chat.
     ///
     /// Args:
-    ///     input: What the user sent: a message, or a string of markdown.
+    ///     input: What the user sent: a message, or a string, which takes the shape of the others.
     ///     messages: The response: a message or a string, or a list of them.
     ///     turns: The turns that this exchange adds to its parent's context. By default, plain
     ///         messages, such as `{"role": ..., "content": ...}`, are their own turns.

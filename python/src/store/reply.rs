@@ -119,11 +119,9 @@ impl Reply {
         self.store.call(_class.py(), Access::Write(self.scope.clone()), move |_| {
             match reply.map_or(Ok(()), |reply| reply.end(status, error.as_deref())) {
                 // There is nothing left to mark, and the caller's own exception says more.
-                Err(Error::ConversationNotFound { .. } | Error::NodeNotFound { .. })
-                    if status != Status::Ok =>
-                {
-                    Ok(())
-                }
+                Err(
+                    Error::ConversationNotFound { .. } | Error::NodeNotFound { .. } | Error::Conflict { .. },
+                ) if status != Status::Ok => Ok(()),
                 ended => ended,
             }
         })

@@ -1,13 +1,14 @@
 //! One atomic commit of edits to a conversation. Every verb is written on it.
 
 use super::conversation::Conversation;
+use super::target::Target;
 #[cfg(doc)]
 use crate::Error;
 use crate::shinychat::stored;
 use crate::store::Store;
 use crate::{Exchange, Json, Message, NodeId, Partition, Result, StateEntry, Status, Text, Timestamp};
 
-/// One change to a conversation. Each changes only what it names.
+/// One change to a conversation. Each changes only what it names, but turns that are plain messages follow those.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's description explains its fields")]
@@ -70,9 +71,19 @@ impl Store {
         id: &str,
         mut job: impl FnMut(&mut Conversation<'_>) -> Result<T>,
     ) -> Result<(T, u64)> {
+        self.commit_at(partition, id, |_, conversation| job(conversation))
+    }
+
+    /// The same, for a job that also asks what has been deleted.
+    pub(super) fn commit_at<T>(
+        &self,
+        partition: &Partition,
+        id: &str,
+        mut job: impl FnMut(&Target<'_>, &mut Conversation<'_>) -> Result<T>,
+    ) -> Result<(T, u64)> {
         self.at(partition, id, |target| {
             let mut conversation = target.conversation()?;
-            let result = job(&mut conversation)?;
+            let result = job(target, &mut conversation)?;
             let commit = target.finish(conversation)?;
             let head =
                 commit.conversation.as_ref().and_then(|changes| changes.head()).or(target.sound_head());

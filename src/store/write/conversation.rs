@@ -1,11 +1,13 @@
 //! One conversation, as a read or a commit sees it.
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::commit::Edit;
 use super::target::{Commit, Target};
-use crate::chat::{Counter, edit, query};
+use crate::chat::{Counter, edit, plain, query};
 use crate::codec::rows::Tombstone;
 use crate::fold::Fold;
-use crate::model::{Editable, Ix, Nodes, Progress, Shape, StateKey, Wanted, byte_items};
+use crate::model::{Editable, Ix, Nodes, Progress, Shape, Shown, StateKey, Wanted, byte_items, hash_all};
 use crate::shinychat::stored::{self, Conversion};
 use crate::shinychat::{deleted, upgrade};
 use crate::store::not_found;
@@ -43,10 +45,12 @@ impl<'t> Target<'t> {
         if !exists {
             return Ok(Commit::default());
         }
-        Ok(Commit {
-            original: self.keep_if_lossy(conversion.as_ref())?,
-            ..self.commit_deleting(draft, removed)?
-        })
+        // An original would still have what was deleted.
+        let original = match removed {
+            Some(_) => Some(self.keep(None)?).filter(|changes| !changes.is_empty()),
+            None => self.keep_if_lossy(conversion.as_ref())?,
+        };
+        Ok(Commit { original, ..self.commit_deleting(draft, removed)? })
     }
 }
 
@@ -212,12 +216,14 @@ impl<'t> Conversation<'t> {
                     Progress { status: *status, checkpoint: None, ..draft.summary(ix).progress },
                 )
             }),
-            Edit::AddMessage { node, message } => {
-                self.at_node(node, |draft, ix| draft.push_message(ix, message))
-            }
-            Edit::SetMessages { node, messages } => {
-                self.at_node(node, |draft, ix| draft.set_messages(ix, messages))
-            }
+            Edit::AddMessage { node, message } => self.at_node(node, |draft, ix| {
+                let messages = plain::fitted(draft, ix, std::slice::from_ref(message))?;
+                plain::push_messages(draft, ix, &messages)
+            }),
+            Edit::SetMessages { node, messages } => self.at_node(node, |draft, ix| {
+                let messages = plain::fitted(draft, ix, messages)?;
+                plain::set_messages(draft, ix, &messages)
+            }),
             Edit::SetState { node, key, entry } => {
                 self.at_node(node, |draft, ix| draft.set_entry(ix, key, entry.as_ref()))
             }
@@ -257,7 +263,19 @@ impl<'t> Conversation<'t> {
             }
         }
         let doomed = draft.tree().descend(&[top]);
-        self.delete(doomed)
+        // The call that added an exchange may have brought any number of its messages.
+        let mut fingerprints = Vec::new();
+        draft.prefetch(&doomed, Wanted::All)?;
+        for &ix in &doomed {
+            let mut shown = Shown::default();
+            for message in draft.shown(ix)? {
+                shown = shown.then(&message);
+                fingerprints.push(exchange_hash(draft, draft.tree().id(ix), shown));
+            }
+        }
+        self.delete(doomed)?;
+        self.removed.get_or_insert_default().absorb(Tombstone { fingerprints, ..Tombstone::default() });
+        Ok(())
     }
 
     fn delete(&mut self, doomed: Vec<Ix>) -> Result<()> {
@@ -280,6 +298,12 @@ impl<'t> Conversation<'t> {
         }
         Ok(())
     }
+}
+
+/// What a tombstone knows the repeat of an `append` by.
+pub(super) fn exchange_hash(draft: &Draft<'_>, node: &str, shown: Shown) -> [u8; 4] {
+    let created = draft.info().created_at.micros() as u64;
+    (hash_all([created, xxh3_64(node.as_bytes()), shown.digest]) as u32).to_le_bytes()
 }
 
 fn reparent(draft: &mut Draft<'_>, ix: Ix, parent: &str) -> Result<()> {

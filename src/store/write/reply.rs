@@ -8,8 +8,9 @@ use parking_lot::{Condvar, Mutex};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::chat::plain::is_plain;
 use crate::chat::{TURNS, edit};
-use crate::model::{Ix, Nodes};
+use crate::model::{Ix, Nodes, Shown};
 use crate::store::Store;
 use crate::tables::Draft;
 use crate::{Error, Json, Message, NewExchange, NodeId, Partition, Result, State, Status, Text, limits};
@@ -37,8 +38,17 @@ struct Shared {
     node: NodeId,
     response: Mutex<Response>,
     ended: Condvar,
-    /// How many whole messages are stored. Whoever saves holds it throughout, so saves keep their order.
-    saved: Mutex<usize>,
+    /// Whoever saves holds it throughout, so saves keep their order.
+    saved: Mutex<Saved>,
+}
+
+struct Saved {
+    /// How many whole messages are stored.
+    count: usize,
+    /// The input and those messages.
+    whole: Shown,
+    /// What the node shows if nobody else has changed it: as of the last good save, or any that failed since.
+    expected: Vec<Shown>,
 }
 
 #[derive(Default)]
@@ -94,6 +104,7 @@ impl Store {
             }
             Ok((draft.tree().id(ix).clone(), crate::chat::state::state(draft, Some(ix))?))
         })?;
+        let whole = Shown::of(&exchange.input);
         let shared = Shared {
             // An expected revision is for the opening alone.
             store: Self(Arc::clone(&self.0), None),
@@ -102,14 +113,14 @@ impl Store {
             node,
             response: Mutex::default(),
             ended: Condvar::new(),
-            saved: Mutex::new(0),
+            saved: Mutex::new(Saved { count: 0, whole, expected: vec![whole] }),
         };
         Ok(Reply { shared: Arc::new(shared), state })
     }
 }
 
 fn plain(message: &impl Serialize) -> Result<Message> {
-    Some(Message::from_serde(message)?).filter(edit::is_plain).ok_or_else(|| {
+    Some(Message::from_serde(message)?).filter(is_plain).ok_or_else(|| {
         Error::operation("a reply takes messages as a model does, with `content`; for `segments`, use append")
     })
 }
@@ -202,24 +213,38 @@ impl Shared {
     fn save(&self, end: Option<(Status, Option<&str>)>) -> Result<()> {
         let mut saved = self.saved.lock();
         let mut response = self.response.lock();
-        if response.has_ended && (end.is_none() || *saved == ENDED) {
+        if response.has_ended && (end.is_none() || saved.count == ENDED) {
             return end.map_or(Ok(()), |_| Err(Error::operation("the reply has ended")));
         }
         (response.is_unsaved, response.has_ended) = (false, end.is_some());
         let (whole, text) = (response.messages.len(), response.text.clone());
-        let mut unsaved = response.messages[*saved..].to_vec();
+        let mut unsaved = response.messages[saved.count..].to_vec();
         drop(response);
         end.inspect(|_| _ = self.ended.notify_all());
-        unsaved.extend(said(&text)?);
+        let shown_whole = unsaved.iter().fold(saved.whole, Shown::then);
+        let said = said(&text)?;
+        let shown = said.iter().fold(shown_whole, Shown::then);
+        unsaved.extend(said);
+        let has_news = saved.expected != [shown];
 
         self.store.commit_with(&self.partition, &self.id, |conversation| {
             conversation.at_node(&self.node, |draft, ix| {
-                set_messages_from(draft, ix, *saved, &unsaved)?;
+                if has_news {
+                    if !saved.expected.contains(&draft.summary(ix).shown) {
+                        return Err(Error::conflict(format!(
+                            "the messages of node {:?} were changed during its reply; add them through the reply",
+                            self.node
+                        )));
+                    }
+                    saved.expected.push(shown);
+                    set_messages_from(draft, ix, saved.count, &unsaved)?;
+                }
                 let Some((status, error)) = end else { return Ok(()) };
                 edit::finish(draft, ix, status, error).and_then(|()| edit::settle(draft, ix))
             })
         })?;
-        *saved = if end.is_some() { ENDED } else { whole };
+        let count = if end.is_some() { ENDED } else { whole };
+        *saved = Saved { count, whole: shown_whole, expected: vec![shown] };
         Ok(())
     }
 }
@@ -228,14 +253,9 @@ impl Shared {
 fn set_messages_from(draft: &mut Draft<'_>, ix: Ix, first: usize, messages: &[Message]) -> Result<()> {
     let summary = draft.summary(ix);
     let stored = summary.shown.count as usize - usize::from(summary.has_input);
-    for (place, message) in (first..).zip(messages) {
-        if place + 1 == stored {
-            edit::replace_message(draft, ix, message)?;
-        } else if place >= stored {
-            edit::add_message(draft, ix, message, true)?;
-        }
-    }
-    Ok(())
+    let (begun, added) = messages.split_at(stored.saturating_sub(first).min(messages.len()));
+    begun.last().map_or(Ok(()), |last| edit::replace_message(draft, ix, last))?;
+    if added.is_empty() { Ok(()) } else { edit::add_messages(draft, ix, added, true) }
 }
 
 impl Drop for Reply {

@@ -1,7 +1,8 @@
 //! The verbs of a chat, each one commit.
 
-use crate::chat::{capture, edit, query};
-use crate::model::{Ix, Nodes};
+use super::conversation::exchange_hash;
+use crate::chat::{capture, edit, plain, query};
+use crate::model::{Ix, Nodes, Shown};
 use crate::store::Store;
 use crate::tables::Draft;
 use crate::{Edit, Error, Json, Message, NewExchange, NodeId, Partition, Result, Status, Text, Timestamp};
@@ -51,11 +52,22 @@ impl Store {
     }
 
     /// Adds an exchange under any node, by default the active leaf, and makes it active. Returns its id.
-    /// The cost does not grow with the conversation.
+    /// The cost does not grow with the conversation. A repeat of a call whose branch was deleted adds nothing.
     pub fn append(&self, partition: &Partition, id: &str, exchange: &NewExchange) -> Result<NodeId> {
-        let appended = self.commit_with(partition, id, |conversation| {
+        let appended = self.commit_at(partition, id, |target, conversation| {
             let draft = conversation.as_v2()?;
-            edit::append(draft, exchange).map(|ix| draft.tree().id(ix).clone())
+            let exchange = plain::fitted_exchange(draft, exchange)?;
+            if let Some(node) = exchange.id.as_ref().filter(|node| draft.tree().find(node).is_none())
+                && let Some(deleted) = target.deleted()?
+                && deleted.has(exchange_hash(
+                    draft,
+                    node,
+                    Shown::of(exchange.input.iter().chain(&exchange.messages)),
+                ))
+            {
+                return Ok(node.clone());
+            }
+            edit::append(draft, &exchange).map(|ix| draft.tree().id(ix).clone())
         });
         appended.map(|(node, _)| node)
     }

@@ -102,14 +102,14 @@ mod tests {
 
     use super::*;
     use crate::chat::edit;
-    use crate::{Error, Message, NewExchange};
+    use crate::{Error, Message, NewExchange, Status};
 
     fn ada() -> Partition {
         Partition::new("chat", "ada")
     }
 
     fn saying(text: &str) -> NewExchange {
-        NewExchange { input: Some(Message::user(text)), ..NewExchange::default() }
+        NewExchange { input: Some(Message::user(text)), status: Some(Status::Ok), ..NewExchange::default() }
     }
 
     /// Appends behind a writer that stays until the job has run, and does `meanwhile` before the job's turn.

@@ -109,10 +109,12 @@ def test_the_store_equals_the_screen(page, server, store):
     assert "chart" not in server.reports[-1]
     assert server.resyncs == 0
 
+    # What was removed meanwhile stays removed, though the screen still has it.
     store.create(P, "blank")
     store.replace(P, {**store.get(P, "blank"), "id": "c"})
-    assert len(say("Still there?", "All of it.")) == 10
-    assert server.resyncs == 1
+    later = [message("user", "Still there?"), message("assistant", "Only this.")]
+    page.evaluate("async (given) => { messages.push(...given); await settle(); }", later)
+    assert (store.transcript(P, "c"), server.resyncs) == (later, 1)
 
 
 def test_400_exchanges_send_little_more_than_their_own_size(page, server, store):

@@ -51,7 +51,7 @@ impl Drop for Mount {
 }
 
 fn assert_refused(path: &Path) {
-    let error = Store::open(path).unwrap_err().to_string();
+    let error = options().open(path).unwrap_err().to_string();
     assert!(
         error.contains("another host or through another mount") && error.contains("PostgreSQL"),
         "{error}"
@@ -62,7 +62,7 @@ fn assert_refused(path: &Path) {
 fn a_second_mount_is_refused_until_the_first_has_closed() {
     let site = Site::file();
     let Some([first, second]) = Mount::pair(&site) else { return };
-    let store = Store::open(first.store()).unwrap();
+    let store = options().open(first.store()).unwrap();
     put(&store, &v1("a", &["a"]));
     assert_refused(&second.store());
     assert_refused(&site.path("disk/store.turntree"));
@@ -70,7 +70,7 @@ fn a_second_mount_is_refused_until_the_first_has_closed() {
     put(&store, &v1("b", &["b"]));
     store.close().unwrap();
 
-    let store = Store::open(second.store()).unwrap();
+    let store = options().open(second.store()).unwrap();
     put(&store, &v1("c", &["c"]));
     assert_eq!(ids(&store, &ada()).len(), 3);
     assert_sound(&store);
@@ -86,7 +86,7 @@ struct Writer {
 
 impl Writer {
     fn start(path: &Path) -> Self {
-        Store::open(path).unwrap().create(&ada(), "shared", "Tides").unwrap();
+        options().open(path).unwrap().create(&ada(), "shared", "Tides").unwrap();
         let mut command = child("processes::writer");
         command.env("STORE", path).env("NAME", "w").stdout(Stdio::piped()).stderr(Stdio::null());
         let mut process = command.spawn().unwrap();
@@ -119,7 +119,7 @@ fn one_mount_goes_on_at_once_after_a_crash() {
     let mut writer = Writer::start(&first.store());
     assert_eq!(writer.saved.by_ref().take(20).count(), 20);
     drop(writer);
-    let store = Store::options().timeout(std::time::Duration::from_secs(2)).open(first.store()).unwrap();
+    let store = options().timeout(std::time::Duration::from_secs(2)).open(first.store()).unwrap();
     assert!(exchanges(&store) >= 20);
     put(&store, &v1("after", &["a"]));
     assert_sound(&store);
@@ -133,7 +133,7 @@ fn another_mount_takes_over_from_a_silent_one_which_then_writes_no_more() {
     let mut writer = Writer::start(&first.store());
     assert_eq!(writer.saved.by_ref().take(20).count(), 20);
     writer.signal("-STOP");
-    let store = Store::open(second.store()).unwrap();
+    let store = options().open(second.store()).unwrap();
     put(&store, &v1("after", &["a"]));
     writer.signal("-CONT");
     let acknowledged = 20 + writer.saved.by_ref().count();
@@ -165,11 +165,11 @@ fn on_a_full_disk_deleting_and_compacting_free_space() {
     for (size, reopens, prunes) in cases {
         let site = Site::file();
         let Some(disk) = Mount::small(&site) else { return };
-        let mut store = Store::open(disk.store()).unwrap();
+        let mut store = options().open(disk.store()).unwrap();
         let saved = fill(&store, size);
         if reopens {
             store.close().unwrap();
-            store = Store::open(disk.store()).unwrap();
+            store = options().open(disk.store()).unwrap();
         }
         std::fs::write(disk.0.join("whatever was left"), vec![1; 16 << 20]).unwrap_err();
         let deleted = if prunes {

@@ -9,7 +9,8 @@
 `turntree.shinychat.TurntreeStore`.
 """
 
-from ._async_store import AsyncStore
+from typing import TYPE_CHECKING
+
 from ._turntree import Reply, Reporter, Store, __version__
 from .errors import (
     ClosedError,
@@ -29,6 +30,19 @@ from .errors import (
     TurntreeError,
     UnserializableError,
 )
+
+if TYPE_CHECKING:
+    from ._async_store import AsyncStore
+else:
+
+    def __getattr__(name: str) -> type:
+        # Importing asyncio would double the time that the command takes to start.
+        if name != "AsyncStore":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from ._async_store import AsyncStore
+
+        return AsyncStore
+
 
 __all__ = [
     "AsyncStore",

@@ -47,11 +47,7 @@ pub(crate) fn conversation(draft: &Draft<'_>) -> Tombstone {
     let newest = tree.all().map(|ix| draft.summary(ix).created).chain([info.created_at.micros()]).max();
     let mut fingerprints = vec![of_title(info)];
     for (ix, summary) in tree.all().map(|ix| (ix, draft.summary(ix))) {
-        // In v2 the time is enough to know the older nodes by, unless copies of an earlier conversation added them.
-        fingerprints.extend(
-            (schema == Schema::V1 || Some(summary.created) == newest || draft.head().life.has_tombstone)
-                .then(|| of_node(draft, ix, schema)),
-        );
+        fingerprints.push(of_node(draft, ix, schema));
         fingerprints
             .extend((schema == Schema::V2 && summary.shown.count > 0).then(|| of_shown(summary.shown)));
     }
@@ -165,7 +161,7 @@ pub(crate) fn survivors(
         let has_hashes =
             deletion.created.is_some() && (deletion.form == schema.number() || deletion.newest.is_none());
         gone[ix as usize] |= match has_hashes {
-            true => tombstone.has(of_node(copy, ix, schema)) || (time.is_some() && time < deletion.newest),
+            true => tombstone.has(of_node(copy, ix, schema)),
             false => {
                 time.is_none_or(|time| Some(time) <= deletion.newest)
                     && (is_counted() || (time.is_some() && time < deletion.newest))
@@ -190,9 +186,16 @@ pub(crate) fn survivors(
     let is_back = stored.is_some_and(|stored| {
         stored.info().created_at.micros() == created && stored.info().title == info.title && !lost_exchanges
     });
+    let is_of_another_life = match stored {
+        Some(stored) => stored.info().created_at.micros() != created,
+        None => base.is_some(),
+    };
     let is_of_deleted = was_deleted
         && !is_back
-        && (lost_exchanges || tombstone.has(of_title(info)) || tombstone.fingerprints.is_empty());
+        && (lost_exchanges
+            || is_of_another_life
+            || tombstone.has(of_title(info))
+            || tombstone.fingerprints.is_empty());
     let record = (is_of_deleted || lost_exchanges)
         .then(|| without(copy, info, (&gone, tombstone), stored, is_of_deleted));
     Ok(Survivors { is_of_deleted, record: record.transpose()? })

@@ -1,6 +1,6 @@
 """A chat whose history is kept by turntree. It needs no API key.
 
-    pip install chatlas shinychat
+    pip install '.[shinychat]' chatlas
     shiny run examples/shiny_app.py
 
 Send a few messages, edit one, and open the same conversation in a second tab. Then stop the server,

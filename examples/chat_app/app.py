@@ -1,6 +1,6 @@
 """A chat app on FastAPI that needs no API key.
 
-pip install turntree fastapi uvicorn
+pip install . fastapi uvicorn
 uvicorn app:app --app-dir examples/chat_app
 """
 

@@ -3,7 +3,8 @@
     with turntree.Store("chats.turntree") as store:
         partition = ("chat", "ada@example.com")
         id = store.create(partition)
-        store.append(partition, id, "Tide at noon?", ["High."])
+        with store.reply(partition, id, "Tide at noon?") as reply:
+            reply.write("High.")
 
 `AsyncStore` has the same verbs for asyncio. For shinychat apps, see
 `turntree.shinychat.TurntreeStore`.

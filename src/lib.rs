@@ -90,3 +90,9 @@ pub use store::{
     Transfer, TransferOptions, Usage, Verification,
 };
 pub use wait::{StopCheck, interruptible};
+
+/// Runs the manual's Rust and the example as doctests.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+#[doc = concat!("```\n", include_str!("../examples/backend.rs"), "```")]
+struct Manual;

@@ -40,6 +40,13 @@ impl AgentSession {
         })
     }
 
+    /// Give its revision, which every write changes, or 0 if it is not stored.
+    fn revision<'py>(&self, py: Python<'py>) -> Object<'py> {
+        self.call(py, Access::Read, |store, partition, id| {
+            Ok(store.entry(partition, id)?.map_or(0, |entry| entry.revision))
+        })
+    }
+
     /// Add batches of items in one commit. With `only_if_new`, a session that exists is left alone.
     /// Gives whether they were added.
     fn add<'py>(
@@ -48,9 +55,7 @@ impl AgentSession {
         batches: Vec<Vec<Bound<'py, PyAny>>>,
         only_if_new: bool,
     ) -> Object<'py> {
-        let item = |item| Message::new(encode::json(item, "an item")?).or_raise(py);
-        let batches = batches.iter().map(|batch| batch.iter().map(item).collect());
-        let batches: Vec<Vec<Message>> = batches.collect::<PyResult<_>>()?;
+        let batches = batches.iter().map(|batch| messages(batch)).collect::<PyResult<Vec<_>>>()?;
         self.call(py, Access::Write, move |store, partition, id| {
             let add = |chat: &mut Conversation<'_>| {
                 if only_if_new && chat.exists() {
@@ -65,7 +70,35 @@ impl AgentSession {
 
     /// Remove the last item and give it, or None.
     fn pop<'py>(&self, py: Python<'py>) -> Object<'py> {
-        self.call(py, Access::Write, |store, partition, id| Ok(store.commit_with(partition, id, pop)?.0))
+        self.call(py, Access::Write, |store, partition, id| {
+            Ok(store.commit_with(partition, id, |chat| remove_last(chat, 1))?.0)
+        })
+    }
+
+    /// Put `items` in place of the last `count`, or of all, in one commit. If the session is not at `revision`,
+    /// it is left alone. Gives whether they were replaced.
+    fn replace_last<'py>(
+        &self,
+        py: Python<'py>,
+        count: Option<usize>,
+        items: Vec<Bound<'py, PyAny>>,
+        revision: Option<u64>,
+    ) -> Object<'py> {
+        let items = messages(&items)?;
+        self.call(py, Access::Write, move |store, partition, id| {
+            let replace = |chat: &mut Conversation<'_>| {
+                if revision.is_some_and(|revision| !chat.exists() || chat.entry().revision != revision) {
+                    return Ok(false);
+                }
+                chat.apply(&Edit::Create { title: id.into(), created_at: None })?;
+                remove_last(chat, count.unwrap_or(usize::MAX))?;
+                if !items.is_empty() {
+                    add(chat, &items)?;
+                }
+                Ok(true)
+            };
+            Ok(store.commit_with(partition, id, replace)?.0)
+        })
     }
 
     fn clear<'py>(&self, py: Python<'py>) -> Object<'py> {
@@ -86,6 +119,10 @@ impl AgentSession {
     }
 }
 
+fn messages(items: &[Bound<'_, PyAny>]) -> PyResult<Vec<Message>> {
+    items.iter().map(|item| Message::new(encode::json(item, "an item")?).or_raise(item.py())).collect()
+}
+
 fn turns(items: &[Message]) -> Option<StateEntry> {
     Some(StateEntry::new("messages", Mode::Delta, Json::array(items)))
 }
@@ -99,16 +136,25 @@ fn add(chat: &mut Conversation<'_>, items: &[Message]) -> Result<()> {
     chat.apply(&Edit::Add { node, parent: None, exchange: exchange.into() })
 }
 
-fn pop(chat: &mut Conversation<'_>) -> Result<Option<Json>> {
-    let Some(node) = chat.leaf().cloned() else { return Ok(None) };
-    let mut messages = chat.outline(&node)?.messages;
-    let Some(last) = messages.pop() else { return Ok(None) };
-    if messages.is_empty() {
-        chat.apply(&Edit::DeleteBranch(node))?;
-    } else {
-        let (key, entry) = (StateEntry::TURNS.into(), turns(&messages));
-        chat.apply(&Edit::SetState { node: node.clone(), key, entry })?;
-        chat.apply(&Edit::SetMessages { node, messages })?;
+/// Removes the last `count` items, or as many as there are, and gives the very last.
+fn remove_last(chat: &mut Conversation<'_>, mut count: usize) -> Result<Option<Json>> {
+    let (mut next, mut last, mut emptied) = (chat.leaf().cloned(), None, None);
+    while let Some(node) = next.take().filter(|_| count > 0)
+        && let Some(parent) = chat.parent(&node)?.cloned()
+    {
+        let mut messages = chat.outline(&node)?.messages;
+        last = last.or_else(|| Some(messages.last()?.json().clone()));
+        if messages.len() <= count {
+            (count, next, emptied) = (count - messages.len(), Some(parent), Some(node));
+        } else {
+            messages.truncate(messages.len() - count);
+            let (key, entry) = (StateEntry::TURNS.into(), turns(&messages));
+            chat.apply(&Edit::SetState { node: node.clone(), key, entry })?;
+            chat.apply(&Edit::SetMessages { node, messages })?;
+        }
     }
-    Ok(Some(last.json().clone()))
+    if let Some(node) = emptied {
+        chat.apply(&Edit::DeleteBranch(node))?;
+    }
+    Ok(last)
 }

@@ -63,6 +63,21 @@ def suspended(path):
         writer.kill()
 
 
+async def test_a_cancelled_session_write_ends_only_once_it_is_stored(path, suspended):
+    from turntree.openai_agents import TurntreeSession
+
+    task = asyncio.create_task(TurntreeSession("ada", path).add_items([{"content": "Noon?"}]))
+    for _ in range(10):
+        await asyncio.sleep(0)
+        task.cancel()
+    assert not task.done()
+    suspended.kill()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    with turntree.Store(path) as store:
+        assert store.turns(("openai-agents", "ada"), "ada") == [{"content": "Noon?"}]
+
+
 def test_a_wait_ends_at_the_timeout(path, suspended):
     with turntree.Store(path, timeout=0.1) as store:
         with pytest.raises(TimeoutError, match="raise the timeout"):

@@ -5,15 +5,18 @@ await Runner.run(agent, "Tide at noon?", session=TurntreeSession("ada", "chats.t
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
+import itertools
 import json
 import os
 import sqlite3
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 try:
     from agents import TResponseInputItem
-    from agents.memory import SessionABC, SessionSettings
+    from agents.memory import SessionABC, SessionSettings, await_session_mutation
     from agents.memory.session_settings import coerce_session_settings, resolve_session_limit
 except ImportError as error:
     raise ImportError(
@@ -21,7 +24,10 @@ except ImportError as error:
     ) from error
 
 from . import _jobs, _location, _sqlite
-from ._turntree import AgentSession, Store
+from ._turntree import AgentSession, Job, Store
+
+if TYPE_CHECKING:
+    from agents.memory.session import _CompactionSnapshot
 
 __all__ = ["TurntreeSession", "import_sqlite"]
 
@@ -30,8 +36,8 @@ class TurntreeSession(SessionABC):
     """One conversation's history, durable and safe across workers.
 
     Make one for each request if you like: it opens its file on first use, and instances with the
-    same path share it. A write that has begun goes ahead even if its task is cancelled, and later
-    calls see it.
+    same path share it. A write that has begun is finished even if its task is cancelled, and only
+    then does the task end.
 
     Args:
         session_id: Any string.
@@ -60,23 +66,89 @@ class TurntreeSession(SessionABC):
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         """Give the newest `limit` items, oldest first. A negative limit gives all."""
         limit = resolve_session_limit(limit, self.session_settings)
-        job = self._session.items(None if limit is None or limit < 0 else limit)
-        items: list[TResponseInputItem] = await _jobs.result(job)
-        return items
+        # Through a wrapper, this is how a run learns that a tool's call may have been cut off.
+        if window := getattr(self, "_take_history_window", lambda: None)():
+            window.limit = limit
+        return await self._last(None if limit is None or limit < 0 else limit)
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
         """Add all these items, or none."""
         if items:
-            await _jobs.result(self._session.add([items], False))
+            await _written(self._session.add([items], False))
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Remove the last item and give it, or None if there is none."""
-        item: TResponseInputItem | None = await _jobs.result(self._session.pop())
+        item: TResponseInputItem | None = await _written(self._session.pop())
         return item
 
     async def clear_session(self) -> None:
         """Delete the session from the store."""
-        await _jobs.result(self._session.clear())
+        await _written(self._session.clear())
+
+    async def _last(self, count: int | None) -> list[TResponseInputItem]:
+        items: list[TResponseInputItem] = await _jobs.result(self._session.items(count))
+        return items
+
+    # The SDK's wrappers look for the rest by name. Without them they fall back on several calls,
+    # which can lose items. A subclass may change items on their way, so it gets no replacement.
+
+    _windowed_get_items = get_items
+    _validatable_pop = pop_item
+
+    async def _pop_item_with_validation(
+        self, validate: Callable[[TResponseInputItem], None]
+    ) -> TResponseInputItem | None:
+        """Pop unless `validate` raises, as `EncryptedSession`'s does if its key is wrong."""
+        while True:
+            revision = await _jobs.result(self._session.revision())
+            if not (last := await self._last(1)):
+                return None
+            validate(last[0])
+            if await _written(self._session.replace_last(1, [], revision)):
+                return last[0]
+
+    async def _atomic_replace_items(self, items: list[TResponseInputItem]) -> bool:
+        """Store the result of a compaction that the app asked for."""
+        return type(self) is TurntreeSession and bool(
+            await _written(self._session.replace_last(None, items, None))
+        )
+
+    async def _get_compaction_snapshot(
+        self, limit: int, *, prune_prefix: Callable[[TResponseInputItem], bool] | None = None
+    ) -> _CompactionSnapshot | None:
+        """Give a run the last items to compact, and a way to replace them if none has come since.
+
+        The session's first items go too, for as long as `prune_prefix` says that they have expired.
+        """
+        from agents.memory.session import _CompactionSnapshot
+
+        if type(self) is not TurntreeSession:
+            return None
+        revision = await _jobs.result(self._session.revision())
+        found = await self._last(limit + 1)
+        items = found[len(found) > limit :]
+
+        async def replace_suffix(start: int, output: list[TResponseInputItem]) -> bool:
+            if not (count := len(items[start:])):
+                return False
+            if prune_prefix:
+                earlier = (await self._last(None))[:-count]
+                if earlier and prune_prefix(earlier[0]):
+                    count += len(earlier)
+                    output = [*itertools.dropwhile(prune_prefix, earlier), *output]
+            return bool(await _written(self._session.replace_last(count, output, revision)))
+
+        return _CompactionSnapshot(items, len(found) <= limit, replace_suffix)
+
+
+async def _written(job: Job) -> Any:
+    """Wait for a write even if cancelled, since a run then reads to see whether to repeat it."""
+    try:
+        return await _jobs.result(job)
+    except asyncio.CancelledError:
+        with contextlib.suppress(Exception):
+            await await_session_mutation(_jobs.result(job))
+        raise
 
 
 def import_sqlite(

@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -113,21 +114,33 @@ pub fn object_setattr(
 /// that JSON cannot have.
 pub struct CollectorPause<'py> {
     was_on: bool,
-    _attached: Python<'py>,
+    py: Python<'py>,
 }
+
+/// Whether the collector is off because of a pause, and not by the program's wish.
+static IS_PAUSED: AtomicBool = AtomicBool::new(false);
 
 impl<'py> CollectorPause<'py> {
     pub fn new(py: Python<'py>) -> Self {
         // SAFETY: the thread holds the GIL.
-        Self { was_on: unsafe { ffi::PyGC_Disable() } != 0, _attached: py }
+        let was_on = unsafe { ffi::PyGC_Disable() } != 0;
+        IS_PAUSED.fetch_or(was_on, Ordering::Relaxed);
+        Self { was_on, py }
+    }
+
+    /// Ends any thread's pause. Python code that runs during one lets other threads run, and fork.
+    pub fn end(_attached: Python<'_>) {
+        if IS_PAUSED.swap(false, Ordering::Relaxed) {
+            // SAFETY: the thread holds the GIL.
+            unsafe { ffi::PyGC_Enable() };
+        }
     }
 }
 
 impl Drop for CollectorPause<'_> {
     fn drop(&mut self) {
         if self.was_on {
-            // SAFETY: the thread holds the GIL for as long as `'py` lasts.
-            unsafe { ffi::PyGC_Enable() };
+            Self::end(self.py);
         }
     }
 }

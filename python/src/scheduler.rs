@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
 
+use crate::cpython::CollectorPause;
 use crate::lock;
 use crate::order::{Access, Ticket, Writes};
 
@@ -132,8 +133,9 @@ pub fn is_idle(_attached: Python<'_>) -> bool {
 
 /// For a forked child, which has none of the threads. The queued tasks are its parent's to finish.
 #[pyfunction]
-pub fn forget_threads(_attached: Python<'_>) {
+pub fn forget_threads(py: Python<'_>) {
     lock(&ALL).clear();
+    CollectorPause::end(py);
 }
 
 impl Scheduler {

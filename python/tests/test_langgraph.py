@@ -2,12 +2,15 @@
 
 import base64
 import dataclasses
+import gc
 import hashlib
+import os
 import runpy
 import signal
 import sqlite3
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import timedelta
@@ -258,6 +261,24 @@ def test_threads_run_side_by_side(location):
             return texts(graph, config(thread))[::2]
 
         assert list(pool.map(run, "abcd")) == [[f"{t} {n}" for n in range(5)] for t in "abcd"]
+
+
+def test_a_child_that_is_forked_during_a_read_collects_its_garbage(path):
+    reading, forked = threading.Event(), threading.Event()
+
+    class Slow(JsonPlusSerializer):
+        def loads_typed(self, data):
+            reading.set()
+            forked.wait()
+            return super().loads_typed(data)
+
+    with TurntreeSaver(path, serde=Slow()) as saver, ThreadPoolExecutor(1) as pool:
+        read = pool.submit(values, saver, save(saver, {"step": 1}))
+        reading.wait()
+        if not (child := os.fork()):
+            os._exit(not gc.isenabled())
+        forked.set()
+        assert (os.waitpid(child, 0)[1], read.result(), gc.isenabled()) == (0, {"step": 1}, True)
 
 
 @pytest.mark.parametrize("location", ["postgresql"], indirect=True)

@@ -234,8 +234,9 @@ impl Connection {
     fn read_batch(&mut self, statements: usize, rows: Rows<'_>) -> Attempt<Attempt> {
         let mut delivered = Ok(());
         for left in (0..statements).rev() {
-            if left == 0 {
-                self.session.stream_rows();
+            // Only rows that come one by one are delivered, so any others would pass for missing.
+            if left == 0 && !self.session.stream_rows() {
+                return Err(Fault::unexpected());
             }
             while let Some(reply) = self.receive()? {
                 match reply.kind() {

@@ -103,8 +103,9 @@ impl Session {
     }
 
     /// Has the rows of the next statement to be read arrive one by one, rather than gathered in memory.
-    pub(super) fn stream_rows(&mut self) {
-        unsafe { pq::PQsetSingleRowMode(self.0.as_ptr()) };
+    /// libpq refuses once it has begun to read them.
+    pub(super) fn stream_rows(&mut self) -> bool {
+        unsafe { pq::PQsetSingleRowMode(self.0.as_ptr()) == 1 }
     }
 
     /// Sends and receives what it can within `time`, and says whether anything moved.

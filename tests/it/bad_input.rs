@@ -149,7 +149,7 @@ fn a_chain_of_100_000_works_in_every_operation() {
         store.edit(&p, "c", "x1", Message::user("edited")).unwrap();
         assert_eq!(store.select_branch(&p, "c", "x1").unwrap(), "x99999");
         store.capture_values(&p, "c", "x5", &json(json!({"seen": true}))).unwrap();
-        store.capture_turns(&p, "c", "x5", &turns(&["other"]), None).unwrap();
+        store.capture_turns(&p, "c", "x5", &turn, None).unwrap();
         record.append(&NewExchange { turns: None, ..exchange("stale") }).unwrap();
         assert_eq!(put(&store, &record).added, 1);
 

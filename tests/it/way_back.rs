@@ -73,6 +73,39 @@ fn every_branch_keeps_its_turns_and_messages() {
 }
 
 #[test]
+fn turns_that_were_cut_at_one_exchange_show_no_message_twice() {
+    let (all, cut_at) = (["a", "b", "c", "d"], "c");
+    for (kept, replies) in (0..6).flat_map(|kept| [(kept, 1), (kept, 3)]) {
+        let mut record = v2("c", &all);
+        for node in (1..replies).flat_map(|_| all) {
+            record.add_message(node, Message::assistant("more")).unwrap();
+        }
+        record.capture_turns(cut_at, &Json::array(turns(&all).elements().take(kept)), None).unwrap();
+        let old = record.downgrade().unwrap().record;
+        assert_eq!(branches(&old.upgrade().record), branches(&record), "{kept} turns, {replies} replies");
+        let sizes: Vec<_> =
+            old.path(None).unwrap().iter().map(|node| node.ui.as_ref().unwrap().len()).collect();
+        assert_eq!(sizes, [1, replies].repeat(4));
+    }
+}
+
+#[test]
+fn turns_that_come_late_or_stand_alone_show_no_message_twice() {
+    let mut late = v2("c", &["a"]);
+    late.append(&NewExchange { turns: None, ..exchange("b") }).unwrap();
+    late.append(&NewExchange { turns: Some(turns(&["b", "c"])), ..exchange("c") }).unwrap();
+
+    let (mut alone, steps) = (v2("c", &[]), ["looking", "found", "High."]);
+    let said = |role, text| json(json!({"role": role, "content": text}));
+    let own = [said("user", "a")].into_iter().chain(steps.map(|text| said("assistant", text)));
+    let (messages, turns) = (steps.map(Message::assistant).into(), Some(Json::array(own)));
+    alone.append(&NewExchange { messages, turns, ..exchange("a") }).unwrap();
+    for record in [late, alone] {
+        assert_eq!(branches(&record.downgrade().unwrap().record.upgrade().record), branches(&record));
+    }
+}
+
+#[test]
 fn a_store_goes_back_in_place_and_says_what_it_dropped() {
     on_both(|site| {
         let (store, mut record) = (site.open(), v2("c", &["a", "b"]));

@@ -4,6 +4,8 @@
 //! counting those nodes, so each must hold exactly one group of turns. The tree is therefore cut into
 //! *stretches*: consecutive exchanges that together add turns. An exchange that adds none joins the stretch
 //! above it. One that rewrote the context starts again from the top, with all that was displayed before it.
+//! One that adds the turns of messages shown earlier takes in the stretches that have those, since a node with
+//! no message would be drawn from its turns, and show them twice.
 
 use super::deal;
 use crate::chat::{self, state};
@@ -29,6 +31,16 @@ struct Stretch {
     top: Ix,
     /// The last of them that changed the context. None if the context is empty.
     source: Option<Ix>,
+    /// How many questions and replies are shown from the root to here, and how many are in the context.
+    shown: usize,
+    in_context: usize,
+}
+
+impl Stretch {
+    /// How many of the questions and replies that are shown so far have no turns.
+    fn spare(self) -> usize {
+        self.shown.saturating_sub(self.in_context)
+    }
 }
 
 impl Record {
@@ -95,18 +107,28 @@ impl Record {
         let (mut stretches, mut rewritten) = (vec![Stretch::default(); tree.len()], 0);
         let root = tree.roots().first().copied().unwrap_or_default();
         for ix in tree.top_down() {
-            let above = tree
-                .parent(ix)
-                .map_or(Stretch { top: root, source: None }, |parent| stretches[parent as usize]);
-            stretches[ix as usize] = match self.added_turns(ix)? {
-                _ if !has_turns => Stretch { top: ix, source: None },
-                Some(added) if added.inside().is_empty() => above,
-                Some(_) if above.source.is_some() => Stretch { top: ix, source: Some(ix) },
-                added => {
-                    rewritten += usize::from(added.is_none());
-                    Stretch { top: root, source: Some(ix) }
+            let blank = Stretch { top: root, ..Stretch::default() };
+            let mut own = tree.parent(ix).map_or(blank, |parent| stretches[parent as usize]);
+            own.shown += deal::count_in_messages(self.at(ix).content().displayed());
+            match self.added_turns(ix)? {
+                _ if !has_turns => own.top = ix,
+                Some(added) if added.inside().is_empty() => {}
+                Some(added) => {
+                    own.in_context += deal::count_in_turns(&added);
+                    own.top = if own.source.replace(ix).is_some() { ix } else { root };
+                    while let Some(above) = tree.parent(own.top).map(|above| stretches[above as usize])
+                        && above.spare() > own.spare()
+                    {
+                        own.top = above.top;
+                    }
                 }
-            };
+                None => {
+                    rewritten += 1;
+                    own.in_context = deal::count_in_turns(&self.context(Some(ix))?);
+                    (own.top, own.source) = (root, Some(ix));
+                }
+            }
+            stretches[ix as usize] = own;
         }
         Ok((stretches, rewritten))
     }
@@ -127,7 +149,7 @@ impl Record {
     }
 
     /// The v1 nodes for the stretch that ends at `end`.
-    fn sides(&self, end: Ix, Stretch { top, source }: Stretch) -> Result<Vec<V1Node>> {
+    fn sides(&self, end: Ix, Stretch { top, source, .. }: Stretch) -> Result<Vec<V1Node>> {
         let tree = self.tree();
         let mut path: Vec<Ix> = tree.ancestry(end).take_while(|&ix| Some(ix) != tree.parent(top)).collect();
         path.reverse();
@@ -136,12 +158,15 @@ impl Record {
         };
         let Some(source) = source else { return Ok(deal::without_turns(shown(&path))) };
         let turns = match tree.parent(top) {
-            Some(_) => self.added_turns(source)?.unwrap_or_else(Json::empty_array),
+            Some(_) => {
+                let added = path.iter().map(|&ix| self.added_turns(ix)).collect::<Result<Vec<_>>>()?;
+                Json::array(added.iter().flatten().flat_map(Json::elements))
+            }
             None => self.context(Some(source))?,
         };
         let (through, after) =
             path.split_at(path.iter().rposition(|&ix| ix == source).map_or(0, |at| at + 1));
-        Ok(deal::with_turns(&turns, shown(through), self.at(source).messages.len(), shown(after)))
+        Ok(deal::with_turns(&turns, shown(through), shown(after)))
     }
 
     fn dropped(&self, rewritten: usize, redrawn: bool, values: Option<&Json>) -> Vec<String> {

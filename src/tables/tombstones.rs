@@ -52,8 +52,12 @@ pub(crate) fn get(tx: &dyn Read, slot: Slot) -> Result<Option<Tombstone>> {
 }
 
 pub(crate) fn of_partition(tx: &dyn Read, partition: PartitionKey) -> Result<Vec<(Slot, Tombstone)>> {
+    with_prefix(tx, &partition.0)
+}
+
+fn with_prefix(tx: &dyn Read, prefix: &[u8]) -> Result<Vec<(Slot, Tombstone)>> {
     let mut all = Vec::new();
-    tx.scan(Table::Tombstones, &partition.0, &mut |key, bytes| {
+    tx.scan(Table::Tombstones, prefix, &mut |key, bytes| {
         all.push((Slot::from_key(Table::Conversations, key)?, Tombstone::decode(key, bytes)?));
         Ok(())
     })?;
@@ -108,13 +112,10 @@ pub(crate) struct Deletions {
 impl Deletions {
     pub(crate) fn of_store(tx: &dyn Read) -> Result<Vec<Self>> {
         let mut all = BTreeMap::new();
-        tx.scan(Table::Tombstones, &[], &mut |key, bytes| {
-            let (slot, tombstone) =
-                (Slot::from_key(Table::Conversations, key)?, Tombstone::decode(key, bytes)?);
+        for (slot, tombstone) in with_prefix(tx, &[])? {
             let blank = || Self { home: slot.partition, aliases: Vec::new(), tombstones: Vec::new() };
             all.entry(slot.partition).or_insert_with(blank).tombstones.push((slot, tombstone));
-            Ok(())
-        })?;
+        }
         tx.scan(Table::Partitions, &[], &mut |key, bytes| {
             if let PartitionRow::Alias { of } = partitions::decode(key, bytes)?
                 && let Some(own) = all.get_mut(&PartitionKey(of))

@@ -5,6 +5,7 @@ pub(crate) mod capture;
 pub(crate) mod edit;
 pub(crate) mod plain;
 pub(crate) mod query;
+pub(crate) mod replacement;
 pub(crate) mod state;
 
 pub use edit::NewExchange;

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::replacement::Replacement;
 use super::{NewExchange, PLAIN, TURNS, capture};
 use crate::model::{Editable, Ix, Nodes};
 use crate::{Json, Message, Result, StateEntry};
@@ -124,26 +125,42 @@ pub(crate) fn push_messages(nodes: &mut impl Editable, ix: Ix, messages: &[Messa
     nodes.set_entry(ix, &StateEntry::TURNS.into(), Some(&StateEntry { data, ..own }))
 }
 
-/// Replaces a node's messages after its input. In its turns, the new take the places of the old.
+/// Replaces a node's messages after its input. In its turns and in the snapshots below it, the new take the places
+/// of the old.
 pub(crate) fn set_messages(nodes: &mut impl Editable, ix: Ix, messages: &[Message]) -> Result<()> {
-    if nodes.summary(ix).entry(TURNS).is_none_or(|own| own.label.kind == "chatlas") {
-        return nodes.set_messages(ix, messages);
-    }
-    let (old, own) = (nodes.shown(ix)?, nodes.entry(ix, TURNS)?);
+    let Some(own) = turns_of_messages(nodes, ix)? else { return nodes.set_messages(ix, messages) };
+    let old = nodes.shown(ix)?;
     nodes.set_messages(ix, messages)?;
-    let Some(own) = own.filter(|own| own.data.is_array()) else { return Ok(()) };
     let input = &old[..usize::from(nodes.summary(ix).has_input)];
-    let new: Vec<&Message> = input.iter().chain(messages).collect();
-    let kept = old.iter().zip(&new).take_while(|&(old, &new)| old == new).count();
-    let added = new[kept..].iter().map(|message| as_plain(message).json().clone());
-    let data = if own.data == Json::array(&old) {
-        Json::array(old[..kept].iter().map(|message| message.json().clone()).chain(added))
-    } else if own.data == Json::array(new.iter().copied()) {
-        return Ok(());
-    } else {
-        replaced(&own, &old[kept..], added.collect())
-    };
+    let data = following(&own, &old, &[input, messages].concat());
+    if !nodes.tree().children(ix).is_empty() {
+        let replacement = Replacement::new(nodes, ix, &own.data, &data)?;
+        for (below, snapshot) in replacement.in_snapshots_below(nodes, ix)? {
+            nodes.set_entry(below, &StateEntry::TURNS.into(), Some(&snapshot))?;
+        }
+    }
     nodes.set_entry(ix, &StateEntry::TURNS.into(), Some(&StateEntry { data, ..own }))
+}
+
+/// The node's entry for turns, if it is of a kind that follows its messages.
+pub(crate) fn turns_of_messages(nodes: &impl Nodes, ix: Ix) -> Result<Option<StateEntry>> {
+    if nodes.summary(ix).entry(TURNS).is_none_or(|own| own.label.kind == "chatlas") {
+        return Ok(None);
+    }
+    Ok(nodes.entry(ix, TURNS)?.filter(|own| own.data.is_array()))
+}
+
+/// What a node's turns become when it shows `new` in place of `old`.
+pub(crate) fn following(own: &StateEntry, old: &[Message], new: &[Message]) -> Json {
+    let kept = old.iter().zip(new).take_while(|(old, new)| old == new).count();
+    let added = new[kept..].iter().map(|message| as_plain(message).json().clone());
+    if own.data == Json::array(old) {
+        Json::array(old[..kept].iter().map(|message| message.json().clone()).chain(added))
+    } else if own.data == Json::array(new) {
+        own.data.clone()
+    } else {
+        replaced(own, &old[kept..], added.collect())
+    }
 }
 
 /// The turns, with each that stands for a removed message replaced by the added one at that message's place. The

@@ -17,6 +17,8 @@ use crate::{
 /// The key under which a whole record carries the conversation's metadata.
 pub(crate) const METADATA: &str = "turntree:metadata";
 
+const BLANK_DETAILS: &str = "[{},null,{},{}]";
+
 pub(crate) static RULES: Rules = Rules {
     shareable: sharing::shareable,
     entry_depth: |info| if Schema::stored(info) == Schema::V1 { 3 } else { 5 },
@@ -43,8 +45,17 @@ impl TitleSource {
     }
 }
 
+/// A record's client, bookmark, values and unknown keys as they are stored. None if all are blank.
+pub(super) fn details(fields: [Json; 4]) -> Option<Json> {
+    Some(Json::array(fields)).filter(|details| details.as_str() != BLANK_DETAILS)
+}
+
+pub(super) fn blank_details() -> Json {
+    Json::trusted(BLANK_DETAILS.to_owned())
+}
+
 impl Header {
-    /// The small fields, and the others as `[client_info, bookmark, values, unknown keys]` unless all are blank.
+    /// The small fields, and the others as [`details`].
     pub(crate) fn to_stored(&self, schema: Schema) -> Result<(Info, Option<Json>)> {
         if !self.client_info.is_object() || self.values.as_ref().is_some_and(|values| !values.is_object()) {
             return Err(Error::record("client_info and values", "must be objects"));
@@ -61,13 +72,13 @@ impl Header {
         (info[Counter::Responses], info[Counter::NextNode]) = (self.response_count, self.next_node_seq);
         info[Counter::IsV1] = (schema == Schema::V1).into();
         info[Counter::TitleSource] = TitleSource::number(self.title_source);
-        let details = Json::array([
+        let details = details([
             self.client_info.clone(),
             self.bookmark_state_id.as_ref().map_or_else(Json::null, Json::from),
             self.values.clone().filter(|_| schema == Schema::V1).unwrap_or_else(Json::empty_object),
             Json::object(self.extra.iter().filter(|member| !is_metadata(member)).cloned()),
         ]);
-        Ok((info, Some(details).filter(|details| details.as_str() != "[{},null,{},{}]")))
+        Ok((info, details))
     }
 
     pub(crate) fn from_stored(info: &Info, details: Option<&Json>) -> Self {

@@ -2,14 +2,14 @@
 
 use serde_json::json;
 use turntree::{
-    AnyRecord, Error, Json, Message, NewExchange, Outcome, Prune, Record, Status, Store, Timestamp,
+    AnyRecord, Error, Json, Message, NewExchange, Outcome, Prune, Record, RecordV1, Status, Store, Timestamp,
     TitleSource,
 };
 
 use crate::support::*;
 
 /// Runs a test with copies that know what they were read from, and with copies that went through JSON.
-fn with_both_copies(test: impl Fn(&Store, &dyn Fn() -> Record)) {
+pub fn with_both_copies(test: impl Fn(&Store, &dyn Fn() -> Record)) {
     on_both(|site| test(&site.open(), &|| get(&site.open(), "c")));
     on_both(|site| test(&site.open(), &|| Record::from_json(&get(&site.open(), "c").to_json()).unwrap()));
 }
@@ -25,7 +25,7 @@ fn answer(store: &Store, node: &str, context: &[&str]) {
 }
 
 #[track_caller]
-fn assert_absent(store: &Store, word: &str) {
+pub fn assert_absent(store: &Store, word: &str) {
     let all: String =
         contents(store).unwrap().iter().map(|(_, record)| record.to_json().to_string()).collect();
     assert!(!all.contains(word), "{all}");
@@ -69,6 +69,39 @@ fn an_older_copy_undoes_no_redaction_capture_rename_or_update() {
         assert_eq!((entry.title.escaped(), entry.metadata.as_str()), ("Second", "{}"));
         assert_eq!(store.state(&ada(), "c", Some("a")).unwrap().values.as_str(), r#"{"v":2}"#);
     });
+}
+
+#[test]
+fn a_v1_tab_changes_only_the_fields_that_it_changed() {
+    for has_base in [true, false] {
+        on_both(|site| {
+            let (store, mut record) = (site.open(), v1("c", &["a"]));
+            record.header.values = Some(json(json!({"port": "Brest", "tide": "low", "old": 1})));
+            put(&store, &record);
+            let read = || match store.get_as_stored(&ada(), "c").unwrap().unwrap() {
+                AnyRecord::V1(own) if has_base => own,
+                any => RecordV1::from_json(&any.to_json()).unwrap(),
+            };
+            let mut stale = read();
+            record.header.values = Some(json(json!({"port": "Cork", "tide": "low", "new": 2})));
+            record.header.client_info = json(json!({"model": "large"}));
+            record.header.extra.push(("theirs".into(), 1.into()));
+            put(&store, &record);
+
+            stale.header.bookmark_state_id = Some("mark".into());
+            assert_eq!(put(&store, &stale).outcome, Outcome::Merged);
+            record.header.bookmark_state_id = Some("mark".into());
+            assert_eq!(read().header, record.header);
+
+            stale.header.values = Some(json(json!({"port": "Brest", "tide": "high", "old": 1})));
+            stale.header.extra.push(("mine".into(), 2.into()));
+            put(&store, &stale);
+            assert_eq!(put(&store, &stale).outcome, Outcome::Unchanged);
+            record.header.values = Some(json(json!({"port": "Cork", "tide": "high", "new": 2})));
+            record.header.extra.push(("mine".into(), 2.into()));
+            assert_eq!(read().header, record.header);
+        });
+    }
 }
 
 #[test]
@@ -223,6 +256,24 @@ fn an_erased_user_who_types_in_an_open_tab_leaves_only_the_new_exchanges() {
         );
         let state = store.state(&ada(), "c", None).unwrap();
         assert_eq!((state.turns, state.values.as_str()), (turns(&["thanks", "bye"]), r#"{"count":2}"#));
+    });
+}
+
+#[test]
+fn a_conversation_that_a_tab_restored_takes_any_title_but_the_deleted_one() {
+    with_both_copies(|store, read| {
+        store.create(&ada(), "c", "secret title").unwrap();
+        let mut tab = read();
+        assert!(store.delete(&ada(), "c").unwrap());
+        tab.append(&exchange("a")).unwrap();
+        put(store, &tab);
+        put(store, &<Record>::from_json(&tab.to_json()).unwrap());
+        assert_absent(store, "secret");
+
+        let mut fresh = read();
+        (fresh.header.title, fresh.header.title_source) = ("Tides".into(), Some(TitleSource::Llm));
+        put(store, &fresh);
+        assert_eq!(get(store, "c").header.title, "Tides");
     });
 }
 

@@ -21,6 +21,7 @@ mod power_loss;
 mod processes;
 mod properties;
 mod reports;
+mod returning_state;
 mod saving;
 mod search;
 mod size;

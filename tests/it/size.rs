@@ -199,7 +199,9 @@ fn compacting_returns_the_space_of_what_was_deleted() {
         (10..200).for_each(|n| assert!(store.delete(&ada(), &n.to_string()).unwrap()));
         assert!(store.compact().unwrap().erased);
     });
-    assert!(compacted as f64 <= 1.2 * fresh as f64, "{compacted} against {fresh}");
+    // A tombstone has five hashes of four bytes for each exchange of two turns.
+    let tombstones = 190 * 40 * 20;
+    assert!(compacted <= fresh + fresh / 20 + tombstones, "{compacted} against {fresh}");
 }
 
 #[test]

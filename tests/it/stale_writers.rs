@@ -122,6 +122,8 @@ struct World<'a> {
     words: usize,
     /// What was deleted or redacted, and must never return.
     gone: BTreeSet<String>,
+    /// The nodes that have ever had each word.
+    holders: BTreeMap<String, BTreeSet<String>>,
 }
 
 fn words_in(text: &str) -> BTreeSet<String> {
@@ -148,9 +150,6 @@ impl World<'_> {
         let seen = tab.map_or_else(|| self.stored(), |tab| self.tabs[tab].record.clone());
         let at = seen.nodes().rev().nth(script.pick(seen.nodes().len().min(4))).unwrap();
         let (node, word, other) = (at.id().clone(), self.word("said"), self.word("state"));
-        // Deleted turns are recognised by the copy's own deleted nodes, so those must still have them.
-        let may_recapture =
-            tab.is_none_or(|tab| !self.tabs[tab].has_deleted || at.children().next().is_none());
         let mut record = tab.map(|tab| &mut self.tabs[tab].record);
         macro_rules! either {
             ($method:ident($($argument:expr),*) $(or ($($by_reference:expr),*))?) => {
@@ -187,7 +186,7 @@ impl World<'_> {
                 record.iter_mut().for_each(|record| record.settle(&node).unwrap());
                 Part::Reply
             }
-            5 if may_recapture => {
+            5 => {
                 either!(capture_turns(&node, &turns(&[&other]), None));
                 Part::Turns
             }
@@ -239,10 +238,17 @@ impl World<'_> {
             }
             node => store.delete_branch(self.partition, "c", node.id()).unwrap(),
         }
-        self.gone
-            .extend(before.difference(&self.stored_words()).filter(|word| word.starts_with("said")).cloned());
-        let now = Truth::of(store, self.partition);
-        if stored.header.created_at == self.stored().header.created_at {
+        let (left, now) = (self.stored(), Truth::of(store, self.partition));
+        let is_same_life = stored.header.created_at == left.header.created_at;
+        // What a node that is left once had may return in the context of one that a tab made under it.
+        let is_gone = |word: &&String| {
+            word.starts_with("said")
+                || !is_same_life
+                || self.holders[*word].iter().all(|id| left.node(id).is_err())
+        };
+        let gone: Vec<_> = before.difference(&self.stored_words()).filter(is_gone).cloned().collect();
+        self.gone.extend(gone);
+        if is_same_life {
             self.truth.parts.retain(|key, _| now.parts.contains_key(key));
         } else {
             self.truth = now;
@@ -289,7 +295,8 @@ impl World<'_> {
                     is_own
                         || now.parts[&(node.clone(), *part)] == *old
                         || *part == Part::Prompt && old.is_empty(),
-                    "{part:?} of {node} has changed"
+                    "{part:?} of {node} has changed from {old} to {}",
+                    now.parts[&(node.clone(), *part)]
                 );
             }
             // Where both changed a node, the tab's version is a branch.
@@ -335,7 +342,15 @@ fn no_write_is_undone_and_nothing_deleted_returns() {
         start(&stores[0], partition);
         let (truth, tabs) =
             (Truth::of(&stores[0], partition), (0..3).map(|_| Tab::open(&stores[0], partition)).collect());
-        let mut world = World { stores, partition, truth, tabs, words: 0, gone: BTreeSet::new() };
+        let mut world = World {
+            stores,
+            partition,
+            truth,
+            tabs,
+            words: 0,
+            gone: BTreeSet::new(),
+            holders: BTreeMap::new(),
+        };
         while !script.0.is_empty() {
             let at = script.pick(3);
             match script.pick(32) {
@@ -350,6 +365,11 @@ fn no_write_is_undone_and_nothing_deleted_returns() {
             }
             assert_eq!(Truth::of(&world.stores[at % 2], partition), world.truth);
             assert_eq!(world.stored_words().intersection(&world.gone).next(), None);
+            for node in world.stored().nodes() {
+                for word in words_in(node.to_node().to_json().as_str()) {
+                    world.holders.entry(word).or_default().insert(node.id().to_string());
+                }
+            }
         }
     });
 }

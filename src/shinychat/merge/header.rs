@@ -1,43 +1,25 @@
-//! Merges a record's own fields.
+//! Merges a record's title, metadata, times and counts.
 
 use super::judge::{Verdict, by_base, by_past};
 use super::writer::{Base, Seen};
 use super::{Incoming, Origin};
 use crate::TitleSource;
 use crate::chat::Counter;
-use crate::model::{Fingerprint, Info, Nodes, Part};
+use crate::model::{Info, Nodes, Part};
 use crate::tables::Draft;
 
-pub(super) const PARTS: [Part; 3] = [Part::Title, Part::Metadata, Part::Details];
+pub(super) const PARTS: [Part; 2] = [Part::Title, Part::Metadata];
 
 impl Base {
     pub(super) fn seen(&self, part: Part) -> Seen {
-        match part {
-            Part::Title => self.title,
-            Part::Metadata => self.metadata,
-            _ => self.details,
-        }
+        if part == Part::Title { self.title } else { self.metadata }
     }
 }
 
 impl<N: Nodes> Incoming<'_, N> {
-    pub(super) fn version_of(&self, part: Part) -> u64 {
-        if part == Part::Details {
-            Fingerprint::of_json(self.details.as_ref()).digest
-        } else {
-            self.info.version_of(part)
-        }
-    }
-
-    /// The verdict on one of `PARTS`. `takes_view` says whether the copy's branch becomes the active one.
-    pub(super) fn judge(
-        &self,
-        stored: &Draft<'_>,
-        base: Option<&Base>,
-        part: Part,
-        takes_view: bool,
-    ) -> Verdict {
-        let (old, new) = (stored.version_of(part), self.version_of(part));
+    /// The verdict on one of `PARTS`.
+    pub(super) fn judge(&self, stored: &Draft<'_>, base: Option<&Base>, part: Part) -> Verdict {
+        let (old, new) = (stored.version_of(part), self.info.version_of(part));
         let (old_rank, new_rank) = (TitleSource::stored(stored.info()), TitleSource::stored(&self.info));
         let known = base.map(|base| by_base(base.seen(part), old, new));
         let (past, is_live) = (by_past(stored, "", part, new), self.origin == Origin::Live);
@@ -55,11 +37,7 @@ impl<N: Nodes> Incoming<'_, N> {
             {
                 if new_rank > old_rank { Verdict::Take } else { Verdict::Keep }
             }
-            // A v1 record has one set of values, which belongs to the branch that was saved last.
-            (Part::Details, Some(Verdict::Clash)) => Verdict::Take,
             (_, Some(verdict)) => verdict,
-            (Part::Details, None) if takes_view => Verdict::Take,
-            (Part::Details, None) => Verdict::Keep,
             (Part::Title, None) if new_rank < old_rank => Verdict::Keep,
             (Part::Title, None) if new_rank > old_rank && past.is_none_or(|past| past == Verdict::Clash) => {
                 Verdict::Take
@@ -83,7 +61,7 @@ impl<N: Nodes> Incoming<'_, N> {
     }
 
     /// The info to store. `is_exact` says that the copy has all that the store does.
-    pub(super) fn merged_info(&self, old: &Info, [title, metadata, _]: [Verdict; 3], is_exact: bool) -> Info {
+    pub(super) fn merged_info(&self, old: &Info, [title, metadata]: [Verdict; 2], is_exact: bool) -> Info {
         let (new, mut info) = (&self.info, old.clone());
         if is_exact {
             (info.created_at, info.updated_at) = (new.created_at.clone(), new.updated_at.clone());

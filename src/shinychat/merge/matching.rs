@@ -132,6 +132,11 @@ impl Matching {
         }
     }
 
+    /// Whether the store gains a node, or a part of one.
+    pub(super) fn changes_something(&self) -> bool {
+        !self.added.is_empty() || self.differing.values().any(|verdicts| verdicts.has(Verdict::Take))
+    }
+
     /// Whether the store has nodes that the copy does not.
     pub(super) fn lacks_some(&self) -> bool {
         self.in_copy.contains(&None)

@@ -3,11 +3,12 @@
 //! A save changes only what its writer changed. It takes four steps, and `docs/design.md` has the rules:
 //!
 //! 1. `matching` finds each of the copy's nodes in the store, or gives it a free id.
-//! 2. `judge` and `header` decide, for each part that differs, whose version is the later one.
+//! 2. `judge`, `header` and `details` decide, for each part that differs, whose version is the later one.
 //! 3. `pins` keeps each node's context what its own writer saved.
 //! 4. [`merge`] makes the changes, and `step` says what the writer's base is from now on.
 
 mod assign;
+mod details;
 mod files;
 mod header;
 mod judge;
@@ -129,7 +130,8 @@ struct Plan<'a, N> {
     seen: Option<SeenNodes<'a>>,
     matching: Matching,
     /// For each of `header::PARTS`.
-    header: [Verdict; 3],
+    header: [Verdict; 2],
+    details: details::Merged,
     is_behind: bool,
     advances: bool,
     /// Whether to take the copy's leaf and selections.
@@ -159,7 +161,13 @@ impl<'a, N: Nodes> Plan<'a, N> {
             }
             None => advances && new.updated_at.micros() >= old.updated_at.micros(),
         };
-        let mut header = header::PARTS.map(|part| copy.judge(stored, base, part, takes_view));
+        let mut header = header::PARTS.map(|part| copy.judge(stored, base, part));
+        let guide = match base {
+            Some(base) => details::Guide::Base(base.details.as_ref()),
+            None if takes_view && !copy.is_of_deleted => details::Guide::Past { is_stale },
+            None => details::Guide::Ignored,
+        };
+        let details = details::Merged::new(stored, copy.details.as_ref(), guide)?;
 
         // A copy that is stale in any way has its earlier versions because it never had the later ones.
         let mut keeps_some = false;
@@ -181,8 +189,8 @@ impl<'a, N: Nodes> Plan<'a, N> {
             && !copy.is_pruned
             && matching.renamed.is_empty()
             && (base.is_none() || !is_stale);
-        let is_behind = is_partial || header.contains(&Verdict::Keep);
-        Ok(Self { copy, seen, matching, header, is_behind, advances, takes_view, is_exact })
+        let is_behind = is_partial || header.contains(&Verdict::Keep) || details.is_behind;
+        Ok(Self { copy, seen, matching, header, details, is_behind, advances, takes_view, is_exact })
     }
 
     /// The parts that could be neither taken, left nor made a branch, each with its node in the copy.
@@ -266,18 +274,16 @@ impl<'a, N: Nodes> Plan<'a, N> {
         if *draft.info() != info {
             *draft.info_mut() = info;
         }
-        if self.header[2] == Verdict::Take {
-            draft.set_conversation_details(self.copy.details.as_ref())?;
-        }
+        self.details.apply(&mut draft)?;
         if self.is_exact && !assign::extends(copy, &draft) {
             return assign_all(draft, copy);
         }
         // All that comes from the stored nodes is read before any of them changes. Turns in v1 are always deltas.
-        let pins = if self.is_exact || self.copy.schema() == Schema::V1 {
-            Vec::new()
-        } else {
-            pins::find(&draft, copy, matching, self.copy.origin != Origin::Live)?
-        };
+        let (mut pins, mut replacements) = (Vec::new(), Vec::new());
+        if !self.is_exact && self.copy.schema() == Schema::V2 {
+            pins = pins::find(&draft, copy, matching, self.copy.origin != Origin::Live)?;
+            replacements = pins::replacements(&draft, copy, matching)?;
+        }
         let mut contents = Vec::new();
         for (&here, verdicts) in matching.differing.iter().filter(|(_, verdicts)| verdicts.has(Verdict::Take))
         {
@@ -304,11 +310,9 @@ impl<'a, N: Nodes> Plan<'a, N> {
             assign::assign_tree(&mut draft, copy)?;
         }
         draft.set_author(Author::Informed);
-        for pin in pins {
-            let (id, part) =
-                (draft.tree().id(pin.ix).clone(), Part::Entry(crate::model::StateKey::of(&pin.key)));
-            draft.note_overwritten(&id, part, draft.summary(pin.ix).version_of(part));
-            draft.set_entry(pin.ix, &pin.key, Some(&pin.snapshot))?;
+        pins.iter().try_for_each(|pin| pin.apply(&mut draft))?;
+        for (ix, replacement) in &replacements {
+            pins::replacing(&draft, *ix, replacement)?.iter().try_for_each(|pin| pin.apply(&mut draft))?;
         }
         draft.set_author(if self.seen.is_some() { Author::Informed } else { Author::Unknown });
         Ok(draft)

@@ -12,17 +12,26 @@ use std::collections::BTreeSet;
 use super::files;
 use super::judge::Verdict;
 use super::matching::Matching;
-use crate::chat::{TURNS, VALUES, state};
+use crate::chat::replacement::Replacement;
+use crate::chat::{TURNS, VALUES, plain, state};
 use crate::fold::Fold;
-use crate::model::{Ix, Nodes, Part, StateKey};
+use crate::model::{Editable, Ix, Nodes, Part, StateKey};
 use crate::tables::Draft;
 use crate::{Json, Result, StateEntry, Status, Text};
 
 pub(super) struct Pin {
     /// In the merged tree.
-    pub(super) ix: Ix,
-    pub(super) key: Text,
-    pub(super) snapshot: StateEntry,
+    ix: Ix,
+    key: Text,
+    snapshot: StateEntry,
+}
+
+impl Pin {
+    pub(super) fn apply(&self, draft: &mut Draft<'_>) -> Result<()> {
+        let (id, part) = (draft.tree().id(self.ix).clone(), Part::Entry(StateKey::of(&self.key)));
+        draft.note_overwritten(&id, part, draft.summary(self.ix).version_of(part));
+        draft.set_entry(self.ix, &self.key, Some(&self.snapshot))
+    }
 }
 
 /// Which of the two records a merged node folds like.
@@ -50,13 +59,47 @@ pub(super) fn find(
             .flat_map(|&root| &stored.summary(root).entries)
             .map(|entry| entry.label.key),
     );
-    let changes_something =
-        !matching.added.is_empty() || matching.differing.values().any(|verdicts| verdicts.has(Verdict::Take));
     let mut pins = Vec::new();
-    for key in keys.into_iter().filter(|_| changes_something) {
+    for key in keys.into_iter().filter(|_| matching.changes_something()) {
         Pinning { stored, copy, matching, is_import, key }.find(&mut pins)?;
     }
     Ok(pins)
+}
+
+/// The messages that one writer has replaced, turns and all, while the other still had them. Each comes with its
+/// node in the merged tree. No snapshot of the other's may bring them back, be it a pin or its own.
+pub(super) fn replacements(
+    stored: &Draft<'_>,
+    copy: &impl Nodes,
+    matching: &Matching,
+) -> Result<Vec<(Ix, Replacement)>> {
+    fn between(old: (&impl Nodes, Ix), new: (&impl Nodes, Ix)) -> Result<Option<Replacement>> {
+        let Some(own) = plain::turns_of_messages(old.0, old.1)? else { return Ok(None) };
+        let turns = plain::following(&own, &old.0.shown(old.1)?, &new.0.shown(new.1)?);
+        Replacement::new(old.0, old.1, &own.data, &turns).map(Some)
+    }
+    let paired = matching.differing.iter().map(|(&here, verdicts)| (matching.merged(here), here, verdicts));
+    let forked = matching.added.iter().filter_map(|(&here, added)| {
+        added.forked_from.as_ref().map(|(there, verdicts)| (*there, here, verdicts))
+    });
+    let mut found = Vec::new();
+    for (there, here, verdicts) in paired.chain(forked).filter(|_| matching.changes_something()) {
+        let replacement = match verdicts.of(Part::Shown) {
+            _ if verdicts.of(Part::Entry(TURNS)) == Verdict::Same => None,
+            Verdict::Keep => between((copy, here), (stored, there))?,
+            Verdict::Take => between((stored, there), (copy, here))?,
+            _ => None,
+        };
+        found.extend(replacement.map(|replacement| (matching.merged(here), replacement)));
+    }
+    Ok(found)
+}
+
+/// The snapshots that take one of those in, once the merged tree has its nodes and its other pins.
+pub(super) fn replacing(merged: &Draft<'_>, ix: Ix, replacement: &Replacement) -> Result<Vec<Pin>> {
+    let own = merged.entry(ix, TURNS)?.and_then(|own| replacement.applied(own)).map(|own| (ix, own));
+    let all = own.into_iter().chain(replacement.in_snapshots_below(merged, ix)?);
+    Ok(all.map(|(ix, snapshot)| Pin { ix, key: StateEntry::TURNS.into(), snapshot }).collect())
 }
 
 struct Pinning<'a, N> {

@@ -20,7 +20,7 @@ impl<N: Nodes> Plan<'_, N> {
     pub(super) fn step(&self, merged: &Draft<'_>) -> Step {
         let (copy, before) = (self.copy.nodes, self.seen.as_ref().map(SeenNodes::base));
         let mut base = self.blank_base(merged);
-        [base.title, base.metadata, base.details] = [0, 1, 2].map(|at| {
+        [base.title, base.metadata] = [0, 1].map(|at| {
             let part = header::PARTS[at];
             // A deleted conversation's title is not another writer's, so a new one may follow it.
             let verdict =
@@ -28,7 +28,7 @@ impl<N: Nodes> Plan<'_, N> {
             seen_after(
                 before.map(|base| base.seen(part)),
                 verdict,
-                self.copy.version_of(part),
+                self.copy.info.version_of(part),
                 merged.version_of(part),
             )
         });
@@ -47,7 +47,7 @@ impl<N: Nodes> Plan<'_, N> {
     }
 
     fn blank_base(&self, stored: &Draft<'_>) -> Base {
-        let ((title, metadata, details, leaf, nodes), life) = (Default::default(), stored.head().life);
+        let ((title, metadata, leaf, nodes), life) = (Default::default(), stored.head().life);
         let (slot, schema) = (stored.slot(), self.copy.schema());
         Base {
             slot,
@@ -57,10 +57,11 @@ impl<N: Nodes> Plan<'_, N> {
             schema,
             title,
             metadata,
-            details,
+            details: self.copy.details.clone(),
             leaf,
             nodes,
             deleted: Vec::new(),
+            deleted_state: Default::default(),
         }
     }
 
@@ -94,7 +95,7 @@ impl<N: Nodes> Plan<'_, N> {
         let (mut base, copy) = (self.seen.as_ref()?.base().clone(), self.copy.nodes);
         for (ix, part, _) in self.undecided() {
             let Some(ix) = ix else {
-                let seen = Seen { own: self.copy.version_of(part), stored: stored.version_of(part) };
+                let seen = Seen { own: self.copy.info.version_of(part), stored: stored.version_of(part) };
                 *if part == Part::Title { &mut base.title } else { &mut base.metadata } = seen;
                 continue;
             };

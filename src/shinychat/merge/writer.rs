@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use foldhash::HashSet;
 use smallvec::SmallVec;
 
 use crate::codec::rows::Life;
@@ -139,12 +140,15 @@ pub(crate) struct Base {
     pub(crate) schema: Schema,
     pub(crate) title: Seen,
     pub(crate) metadata: Seen,
-    pub(crate) details: Seen,
+    /// The copy's.
+    pub(crate) details: Option<Json>,
     pub(crate) leaf: Seen,
     /// In the copy's order.
     pub(crate) nodes: Vec<SeenNode>,
     /// The nodes that the copy still has, and the store has deleted.
     pub(crate) deleted: Vec<SeenNode>,
+    /// A hash of each piece of state that those have had at any save.
+    pub(crate) deleted_state: HashSet<u64>,
 }
 
 /// The version of the active leaf.
@@ -168,10 +172,11 @@ impl Base {
             schema: Schema::stored(info),
             title: Seen::both(info.version_of(Part::Title)),
             metadata: Seen::both(info.version_of(Part::Metadata)),
-            details: Seen::both(crate::model::Fingerprint::of_json(details).digest),
+            details: details.cloned(),
             leaf: Seen::both(leaf_version(copy)),
             nodes: copy.tree().all().map(|ix| SeenNode::of(copy.tree().id(ix), copy.summary(ix))).collect(),
             deleted: Vec::new(),
+            deleted_state: HashSet::default(),
         }
     }
 

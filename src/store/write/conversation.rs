@@ -286,7 +286,7 @@ impl<'t> Conversation<'t> {
         {
             return Err(Error::operation("the root cannot be deleted; delete the conversation instead"));
         }
-        let Some(tombstone) = deleted::nodes(draft, doomed.into_iter()) else { return Ok(()) };
+        let Some(tombstone) = deleted::nodes(draft, &doomed)? else { return Ok(()) };
         self.removed.get_or_insert_default().absorb(tombstone);
         let loses_leaf = draft.tree().leaf().is_some_and(|leaf| !kept[leaf as usize]);
         draft.retain(&kept)?;

@@ -68,7 +68,7 @@ fn tombstone_of(
     head: Option<&Head>,
 ) -> Result<crate::codec::rows::Tombstone> {
     match draft {
-        Ok(Some(draft)) => Ok(deleted::conversation(&draft)),
+        Ok(Some(draft)) => deleted::conversation(&draft),
         Ok(None) | Err(Error::Corrupt { .. }) => Ok(deleted::unreadable(head)),
         Err(error) => Err(error),
     }

@@ -3,7 +3,7 @@
 use super::target::{Commit, Target};
 use crate::chat::Counter;
 use crate::model::{Info, Nodes};
-use crate::shinychat::deleted;
+use crate::shinychat::deleted::{self, Survivors};
 use crate::shinychat::merge::{self, Base, Incoming, Origin, Step};
 use crate::shinychat::stored::{self, Conversion};
 use crate::store::Store;
@@ -152,8 +152,7 @@ impl<'t> Target<'t> {
                 deleted::survivors(&tombstone, (copy.nodes, &copy.info), stored.as_ref(), known.base)
             })
             .transpose()?;
-        let Some((record, is_of_deleted)) = survivors.and_then(|own| Some((own.record?, own.is_of_deleted)))
-        else {
+        let Some(Survivors { record, is_of_deleted, deleted_state }) = survivors.flatten() else {
             return self.merge_into(stored, copy, known, written);
         };
         let is_empty = copy.schema().exchanges(record.tree().len() as u64) == 0;
@@ -173,7 +172,11 @@ impl<'t> Target<'t> {
             is_of_deleted.then(|| Draft::new(self.source, self.slot, info))
         });
         let base = known.base.map(|base| base.keeping(record.tree()));
-        self.merge_into(stored, &left, Known { base: base.as_ref(), ..known }, written)
+        let mut saving = self.merge_into(stored, &left, Known { base: base.as_ref(), ..known }, written)?;
+        if let Some(step) = &mut saving.step {
+            step.base.deleted_state = deleted_state;
+        }
+        Ok(saving)
     }
 
     fn merge_into<N: Nodes>(
@@ -288,7 +291,7 @@ impl<'t> Target<'t> {
             return stored::fill(&mut next, copy).and_then(|()| self.commit(next));
         }
         let lacking = draft.tree().all().filter(|&ix| copy.tree().find(draft.tree().id(ix)).is_none());
-        let tombstone = deleted::nodes(&draft, lacking);
+        let tombstone = deleted::nodes(&draft, &lacking.collect::<Vec<_>>())?;
         let mut draft = merge::assign_all(draft, copy)?;
         let dialect = if draft.is_stored() { draft.info()[Counter::Dialect] } else { 0 };
         *draft.info_mut() = info;

@@ -1,18 +1,19 @@
 //! Recognises what was deleted in a copy that still has it, so that only what is new in the copy is saved.
 //!
 //! A tombstone has the time at which the conversation was created, which every copy of it shares; the time of
-//! its newest exchange; and a short hash of each node.
+//! its newest exchange; and short hashes of each node and of its state.
+
+mod state;
 
 use foldhash::{HashMap, HashSet};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::merge::{Base, before_renaming};
-use crate::chat::{TURNS, state};
+use crate::chat::TURNS;
 use crate::codec::rows::{Deletion, Tombstone};
-use crate::fold::Fold;
-use crate::model::{Info, Ix, Nodes, Part, Shown, StateKey, hash_all};
+use crate::model::{Info, Ix, Nodes, Part, Shown, hash_all};
 use crate::tables::{Draft, Head};
-use crate::{Exchange, Header, Json, Message, Mode, Record, Result, Schema, StateEntry, Status, Timestamp};
+use crate::{Exchange, Header, Json, Message, Record, Result, Schema, StateEntry, Status, Timestamp};
 
 fn short(kind: u64, numbers: [u64; 2]) -> [u8; 4] {
     (hash_all([kind, numbers[0], numbers[1]]) as u32).to_le_bytes()
@@ -31,10 +32,13 @@ fn of_node(nodes: &impl Nodes, ix: Ix, schema: Schema) -> [u8; 4] {
     of_id(nodes.tree().id(ix), constant)
 }
 
-/// A node that a merge renamed still has its first id in its writer's copy.
 fn of_id(id: &str, constant: u64) -> [u8; 4] {
-    let first = std::iter::successors(Some(id), |id| before_renaming(id)).last().unwrap_or(id);
-    short(1, [xxh3_64(first.as_bytes()), constant])
+    short(1, [first_id(id), constant])
+}
+
+/// The hash of a node's id before any merge renamed it, which is the id that its writer's copy still has.
+fn first_id(id: &str) -> u64 {
+    xxh3_64(std::iter::successors(Some(id), |id| before_renaming(id)).last().unwrap_or(id).as_bytes())
 }
 
 fn of_title(info: &Info) -> [u8; 4] {
@@ -42,10 +46,11 @@ fn of_title(info: &Info) -> [u8; 4] {
 }
 
 /// The tombstone of a whole conversation.
-pub(crate) fn conversation(draft: &Draft<'_>) -> Tombstone {
+pub(crate) fn conversation(draft: &Draft<'_>) -> Result<Tombstone> {
     let (info, tree, schema) = (draft.info(), draft.tree(), Schema::stored(draft.info()));
     let newest = tree.all().map(|ix| draft.summary(ix).created).chain([info.created_at.micros()]).max();
-    let mut fingerprints = vec![of_title(info)];
+    let mut fingerprints = state::fingerprints(draft, &tree.all().collect::<Vec<_>>())?;
+    fingerprints.push(of_title(info));
     for (ix, summary) in tree.all().map(|ix| (ix, draft.summary(ix))) {
         fingerprints.push(of_node(draft, ix, schema));
         fingerprints
@@ -53,7 +58,7 @@ pub(crate) fn conversation(draft: &Draft<'_>) -> Tombstone {
     }
     let (created, exchanges) = (Some(info.created_at.micros()), schema.exchanges(tree.len() as u64));
     let deletions = vec![Deletion { created, newest, exchanges, form: schema.number() }];
-    Tombstone { revision: draft.head().life.revision, deletions, fingerprints }
+    Ok(Tombstone { revision: draft.head().life.revision, deletions, fingerprints })
 }
 
 /// The tombstone of a conversation that cannot be read: every copy made so far stays deleted.
@@ -68,9 +73,12 @@ pub(crate) fn unreadable(head: Option<&Head>) -> Tombstone {
 }
 
 /// The tombstone of some of a conversation's nodes.
-pub(crate) fn nodes(draft: &Draft<'_>, removed: impl Iterator<Item = Ix>) -> Option<Tombstone> {
-    let (schema, mut fingerprints) = (Schema::stored(draft.info()), Vec::new());
-    for (ix, summary) in removed.map(|ix| (ix, draft.summary(ix))) {
+pub(crate) fn nodes(draft: &Draft<'_>, removed: &[Ix]) -> Result<Option<Tombstone>> {
+    if removed.is_empty() {
+        return Ok(None);
+    }
+    let (schema, mut fingerprints) = (Schema::stored(draft.info()), state::fingerprints(draft, removed)?);
+    for (ix, summary) in removed.iter().map(|&ix| (ix, draft.summary(ix))) {
         fingerprints.push(of_node(draft, ix, schema));
         // A v1 node is known by its id alone in a copy that has been upgraded, where all have the record's time.
         let upgraded = of_id(draft.tree().id(ix), draft.info().created_at.micros() as u64);
@@ -85,7 +93,7 @@ pub(crate) fn nodes(draft: &Draft<'_>, removed: impl Iterator<Item = Ix>) -> Opt
         exchanges: 0,
         form: schema.number(),
     };
-    (!fingerprints.is_empty()).then(|| Tombstone { revision: 0, deletions: vec![deletion], fingerprints })
+    Ok(Some(Tombstone { revision: 0, deletions: vec![deletion], fingerprints }))
 }
 
 /// How many of these displayed messages, from the first, were deleted. Where the tombstone has no hashes of
@@ -136,21 +144,24 @@ pub(crate) fn creation_time(tombstone: &Tombstone, copy: &Draft<'_>) -> Option<i
     })
 }
 
-/// What is known of a copy, given a tombstone.
+/// A copy without what was deleted.
 pub(crate) struct Survivors {
+    pub(crate) record: Record,
     /// The copy is of a conversation that was deleted whole.
     pub(crate) is_of_deleted: bool,
-    /// The copy without what was deleted. None if it has none of that.
-    pub(crate) record: Option<Record>,
+    /// For the writer's base.
+    pub(crate) deleted_state: HashSet<u64>,
 }
 
+/// None if the copy has nothing that was deleted.
+///
 /// `stored` is the conversation that has the id now. Nothing that it has counts as deleted.
 pub(crate) fn survivors(
     tombstone: &Tombstone,
     (copy, info): (&impl Nodes, &Info),
     stored: Option<&Draft<'_>>,
     base: Option<&Base>,
-) -> Result<Survivors> {
+) -> Result<Option<Survivors>> {
     let (tree, schema, created) = (copy.tree(), Schema::stored(info), info.created_at.micros());
     let applies = |own: &&Deletion| own.created.map_or(own.newest >= Some(created), |own| own == created);
     let deletions: Vec<&Deletion> = tombstone.deletions.iter().filter(applies).collect();
@@ -182,23 +193,15 @@ pub(crate) fn survivors(
     let was_deleted = deletions.iter().any(|deletion| deletion.newest.is_some());
     let is_root = |ix: Ix| schema == Schema::V2 && tree.parent(ix).is_none();
     let lost_exchanges = tree.all().any(|ix| gone[ix as usize] && !is_root(ix));
-    // After `replace` or a forced import, the store has it all again.
-    let is_back = stored.is_some_and(|stored| {
-        stored.info().created_at.micros() == created && stored.info().title == info.title && !lost_exchanges
+    // A copy is of the deleted conversation unless the store has that again, with all that the copy has of it.
+    let is_stored = stored.map(Draft::info).is_some_and(|own| {
+        let lost_title = own.title != info.title && tombstone.has(of_title(info));
+        own.created_at.micros() == created && !lost_exchanges && !lost_title
     });
-    let is_of_another_life = match stored {
-        Some(stored) => stored.info().created_at.micros() != created,
-        None => base.is_some(),
-    };
-    let is_of_deleted = was_deleted
-        && !is_back
-        && (lost_exchanges
-            || is_of_another_life
-            || tombstone.has(of_title(info))
-            || tombstone.fingerprints.is_empty());
-    let record = (is_of_deleted || lost_exchanges)
-        .then(|| without(copy, info, (&gone, tombstone), stored, is_of_deleted));
-    Ok(Survivors { is_of_deleted, record: record.transpose()? })
+    let is_of_deleted = was_deleted && !is_stored;
+    (is_of_deleted || lost_exchanges)
+        .then(|| without((copy, info), (&gone, tombstone), stored, base, is_of_deleted))
+        .transpose()
 }
 
 /// Takes the nodes that the store has off those that are gone. Two branches that a merge made of one node have
@@ -232,28 +235,17 @@ fn spare_stored(
 
 /// The copy without the nodes that are gone, and without their state in any other node's snapshot.
 fn without(
-    copy: &impl Nodes,
-    info: &Info,
+    (copy, info): (&impl Nodes, &Info),
     (gone, tombstone): (&[bool], &Tombstone),
     stored: Option<&Draft<'_>>,
+    base: Option<&Base>,
     is_of_deleted: bool,
-) -> Result<Record> {
+) -> Result<Survivors> {
     let tree = copy.tree();
     let root = tree.roots().first().copied().filter(|_| Schema::stored(info) == Schema::V2);
     let is_gone = |ix: Ix| if Some(ix) == root { is_of_deleted } else { gone[ix as usize] };
-    let mut is_below_gone = vec![false; tree.len()];
-    let (mut deleted, mut standing) = (HashSet::default(), HashSet::default());
-    for ix in tree.top_down() {
-        is_below_gone[ix as usize] =
-            tree.parent(ix).is_some_and(|parent| is_gone(parent) || is_below_gone[parent as usize]);
-        if is_gone(ix) || !is_below_gone[ix as usize] {
-            let pieces = if is_gone(ix) { &mut deleted } else { &mut standing };
-            for (key, entry) in &copy.exchange(ix)?.state {
-                pieces.extend(hashed_pieces(StateKey::of(key), &entry.data).map(|(hash, _)| hash));
-            }
-        }
-    }
-    deleted.retain(|hash| !standing.contains(hash));
+    let earlier = base.map(|base| base.deleted_state.clone()).unwrap_or_default();
+    let scrubber = state::Scrubber::new(copy, Schema::stored(info), tombstone, earlier, is_gone)?;
 
     let mut contents = Vec::new();
     for ix in tree.all() {
@@ -267,16 +259,13 @@ fn without(
                 })
             }
             () if is_gone(ix) => late_reply(copy, ix, tombstone).transpose()?.filter(|_| is_of_deleted),
-            () if is_below_gone[ix as usize] => Some(scrubbed(copy, ix, &deleted)?),
-            () => Some(copy.exchange(ix)?.into_owned()),
+            () => Some(scrubber.exchange(ix)?),
         });
     }
     let tree = tree.keeping(&contents.iter().map(Option::is_some).collect::<Vec<_>>())?;
-    Ok(Record::assemble(
-        Header::from_stored(info, None),
-        tree,
-        contents.into_iter().flatten().map(Into::into).collect(),
-    ))
+    let contents = contents.into_iter().flatten().map(Into::into).collect();
+    let record = Record::assemble(Header::from_stored(info, None), tree, contents);
+    Ok(Survivors { record, is_of_deleted, deleted_state: scrubber.deleted })
 }
 
 /// The reply alone, if the node had only its question when it was deleted.
@@ -303,45 +292,4 @@ fn late_reply(copy: &impl Nodes, ix: Ix, tombstone: &Tombstone) -> Option<Result
         )
     });
     Some(Ok(Exchange { input: None, state: turns.into_iter().collect(), ..exchange.clone().into_owned() }))
-}
-
-/// The items of a list, the members of an object, or any other value whole, each with a hash.
-fn hashed_pieces(key: StateKey, data: &Json) -> impl Iterator<Item = (u64, (Option<crate::Text>, Json))> {
-    let whole = (!data.is_array() && !data.is_object()).then(|| (None, data.clone()));
-    let members = data.members().map(|(name, value)| (Some(name.into()), value));
-    data.elements().map(|item| (None, item)).chain(members).chain(whole).map(
-        move |piece: (Option<crate::Text>, Json)| {
-            let name = piece.0.as_ref().map_or("", crate::Text::escaped);
-            (hash_all([key.0, xxh3_64(name.as_bytes()), xxh3_64(piece.1.as_str().as_bytes())]), piece)
-        },
-    )
-}
-
-/// A node that was added below deleted ones, without what its snapshots repeat of those.
-fn scrubbed(copy: &impl Nodes, ix: Ix, deleted: &HashSet<u64>) -> Result<Exchange> {
-    let mut exchange = copy.exchange(ix)?.into_owned();
-    for (name, entry) in exchange.state.clone().into_iter().filter(|(_, entry)| entry.mode == Mode::Snapshot)
-    {
-        let key = StateKey::of(&name);
-        let above = entry
-            .data
-            .is_array()
-            .then(|| Fold::new(copy, copy.tree().parent(ix), key).snapshot(copy))
-            .transpose()?
-            .flatten();
-        let left = hashed_pieces(key, &entry.data)
-            .filter(|(hash, _)| !deleted.contains(hash))
-            .map(|(_, piece)| piece);
-        let clean = match above.and_then(|above| state::strip_prefix(&entry.data, &above.data)) {
-            Some(added) => Some((Mode::Delta, added)),
-            None if entry.data.is_array() => Some((Mode::Snapshot, Json::array(left.map(|(_, item)| item)))),
-            None if entry.data.is_object() => Some((
-                Mode::Snapshot,
-                Json::object(left.map(|(name, value)| (name.unwrap_or_default(), value))),
-            )),
-            None => left.last().map(|(_, whole)| (Mode::Snapshot, whole)),
-        };
-        exchange.set_state(&name, clean.map(|(mode, data)| StateEntry { mode, data, ..entry.clone() }));
-    }
-    Ok(exchange)
 }

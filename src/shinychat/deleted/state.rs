@@ -1,0 +1,185 @@
+//! Keeps the state of deleted nodes out of the nodes that a copy has added below them.
+//!
+//! State is recognised by *pieces*: a turn, one of the app's values, a system prompt. The copy's own deleted nodes
+//! may no longer have them, since a capture moves them into the snapshots that pin the nodes below. So the
+//! tombstone has a hash of each piece, and one of each node's whole list of turns, which shows such a capture.
+
+use foldhash::HashSet;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{first_id, short};
+use crate::chat::{PROMPT, TURNS, VALUES, state};
+use crate::codec::rows::Tombstone;
+use crate::fold::Fold;
+use crate::model::{Ix, Nodes, Part, StateKey, Wanted, hash_all};
+use crate::shinychat::stored;
+use crate::tables::Draft;
+use crate::{Error, Exchange, Json, Mode, Result, Schema, StateEntry, Text, V1Node};
+
+/// The keys under which a capture pins the nodes below.
+const PINNED: [StateKey; 3] = [TURNS, VALUES, PROMPT];
+
+/// An item of a list, a member of an object, or any other value whole.
+struct Piece {
+    hash: u64,
+    name: Option<Text>,
+    value: Json,
+}
+
+fn pieces(key: StateKey, data: &Json) -> impl Iterator<Item = Piece> {
+    let whole = (!data.is_array() && !data.is_object()).then(|| (None, data.clone()));
+    let members = data.members().map(|(name, value)| (Some(Text::from(name)), value));
+    data.elements().map(|item| (None, item)).chain(members).chain(whole).map(move |(name, value)| {
+        let texts = [name.as_ref().map_or("", Text::escaped), value.as_str()];
+        let [of_name, of_value] = texts.map(|text| xxh3_64(text.as_bytes()));
+        Piece { hash: hash_all([key.0, of_name, of_value]), name, value }
+    })
+}
+
+fn of_piece(piece: &Piece) -> [u8; 4] {
+    short(3, [piece.hash, 0])
+}
+
+fn of_turns(nodes: &impl Nodes, ix: Ix) -> [u8; 4] {
+    short(4, [first_id(nodes.tree().id(ix)), nodes.summary(ix).version_of(Part::Entry(TURNS))])
+}
+
+/// What a tombstone keeps of these nodes' state, as far as that can be read.
+pub(super) fn fingerprints(draft: &Draft<'_>, removed: &[Ix]) -> Result<Vec<[u8; 4]>> {
+    let mut found = HashSet::default();
+    let outcome = match Schema::stored(draft.info()) {
+        Schema::V2 => collect(draft, removed, &mut found),
+        // Only a copy that has been upgraded can have snapshots.
+        Schema::V1 => stored::record_as::<V1Node>(draft).and_then(|old| {
+            let new = old.upgrade().record;
+            let kept = removed.iter().filter_map(|&ix| new.tree().find(draft.tree().id(ix)));
+            collect(&new, &kept.collect::<Vec<_>>(), &mut found)
+        }),
+    };
+    match outcome {
+        Ok(()) | Err(Error::Corrupt { .. } | Error::TooLarge { .. }) => Ok(found.into_iter().collect()),
+        Err(error) => Err(error),
+    }
+}
+
+fn collect(nodes: &impl Nodes, removed: &[Ix], found: &mut HashSet<[u8; 4]>) -> Result<()> {
+    let has_turns = |&&ix: &&Ix| nodes.summary(ix).entry(TURNS).is_some();
+    found.extend(removed.iter().filter(has_turns).map(|&ix| of_turns(nodes, ix)));
+    for key in PINNED {
+        let mut payloads = HashSet::default();
+        let is_new =
+            |&ix: &Ix| nodes.summary(ix).entry(key).is_some_and(|own| payloads.insert(own.payload.digest));
+        let distinct: Vec<Ix> = removed.iter().copied().filter(is_new).collect();
+        nodes.prefetch(&distinct, Wanted::Entry(key))?;
+        for ix in distinct {
+            let entry = nodes.entry(ix, key)?;
+            found.extend(entry.iter().flat_map(|entry| pieces(key, &entry.data)).map(|own| of_piece(&own)));
+        }
+    }
+    Ok(())
+}
+
+/// What is above a node of the copy.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Above {
+    #[default]
+    NothingDeleted,
+    Deleted,
+    /// A deleted node on which the copy has other turns than the store had.
+    Recaptured,
+}
+
+pub(super) struct Scrubber<'a, N> {
+    copy: &'a N,
+    tombstone: &'a Tombstone,
+    above: Vec<Above>,
+    /// The pieces that the copy's deleted nodes have, or had at an earlier save.
+    pub(super) deleted: HashSet<u64>,
+    /// Those of the nodes that no deletion has touched.
+    standing: HashSet<u64>,
+}
+
+impl<'a, N: Nodes> Scrubber<'a, N> {
+    pub(super) fn new(
+        copy: &'a N,
+        schema: Schema,
+        tombstone: &'a Tombstone,
+        mut deleted: HashSet<u64>,
+        is_gone: impl Fn(Ix) -> bool,
+    ) -> Result<Self> {
+        let (tree, mut above) = (copy.tree(), vec![Above::default(); copy.tree().len()]);
+        let mut standing = HashSet::default();
+        for ix in tree.top_down().into_iter().filter(|_| schema == Schema::V2) {
+            let has_others = || copy.summary(ix).entry(TURNS).is_some() && !tombstone.has(of_turns(copy, ix));
+            let own = match is_gone(ix) {
+                true if has_others() => Above::Recaptured,
+                true => Above::Deleted,
+                false => Above::NothingDeleted,
+            };
+            let for_children = own.max(above[ix as usize]);
+            tree.children(ix).iter().for_each(|&child| above[child as usize] = for_children);
+            if is_gone(ix) || for_children == Above::NothingDeleted {
+                let all = if is_gone(ix) { &mut deleted } else { &mut standing };
+                for (name, entry) in &copy.exchange(ix)?.state {
+                    all.extend(pieces(StateKey::of(name), &entry.data).map(|piece| piece.hash));
+                }
+            }
+        }
+        Ok(Self { copy, tombstone, above, deleted, standing })
+    }
+
+    /// A node that is not deleted, without what its state repeats of those that are.
+    pub(super) fn exchange(&self, ix: Ix) -> Result<Exchange> {
+        let mut exchange = self.copy.exchange(ix)?.into_owned();
+        if self.above[ix as usize] != Above::NothingDeleted {
+            for (name, entry) in exchange.state.clone() {
+                let clean = self.clean(ix, StateKey::of(&name), &entry)?;
+                exchange.set_state(&name, clean.map(|(mode, data)| StateEntry { mode, data, ..entry }));
+            }
+        }
+        Ok(exchange)
+    }
+
+    fn clean(&self, ix: Ix, key: StateKey, entry: &StateEntry) -> Result<Option<(Mode, Json)>> {
+        let fold =
+            |at| Ok::<_, Error>(Fold::new(self.copy, at, key).snapshot(self.copy)?.map(|own| own.data));
+        let (mut data, parent) = (entry.data.clone(), self.copy.tree().parent(ix));
+        let added = match entry.mode {
+            Mode::Snapshot if data.is_array() => {
+                fold(parent)?.and_then(|above| state::strip_prefix(&data, &above))
+            }
+            Mode::Snapshot => None,
+            Mode::Delta => Some(data.clone()),
+        };
+        let is_deleted = |piece: &Piece| {
+            (self.deleted.contains(&piece.hash) || self.tombstone.has(of_piece(piece)))
+                && !self.standing.contains(&piece.hash)
+        };
+        // What a node adds is new, even where it says what a deleted one did, unless a capture has taken that
+        // very turn out of the context above.
+        if let Some(added) = added {
+            let is_suspect = key == TURNS && self.above[ix as usize] == Above::Recaptured;
+            let mut repeated: HashSet<u64> =
+                pieces(key, &added).filter(|own| is_suspect && is_deleted(own)).map(|own| own.hash).collect();
+            if !repeated.is_empty() {
+                fold(parent)?
+                    .iter()
+                    .flat_map(|above| pieces(key, above))
+                    .for_each(|own| _ = repeated.remove(&own.hash));
+            }
+            if repeated.is_empty() {
+                return Ok(Some((Mode::Delta, added)));
+            }
+            data = fold(Some(ix))?.unwrap_or(data);
+        }
+        let left = pieces(key, &data).filter(|piece| !is_deleted(piece));
+        let left = match () {
+            () if data.is_array() => Some(Json::array(left.map(|piece| piece.value))),
+            () if data.is_object() => {
+                Some(Json::object(left.map(|own| (own.name.unwrap_or_default(), own.value))))
+            }
+            () => left.last().map(|piece| piece.value),
+        };
+        Ok(left.map(|data| (Mode::Snapshot, data)))
+    }
+}

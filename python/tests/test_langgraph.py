@@ -100,6 +100,16 @@ def test_a_repeated_id_replaces_the_checkpoint_and_leaves_its_children(saver, pa
         assert fresh.get_tuple(first).pending_writes == [("task", "list", [3])]
 
 
+@pytest.mark.parametrize("serde", [JsonPlusSerializer, encrypting])
+def test_a_long_list_is_read_whole_when_only_some_of_it_is_known(path, serde):
+    whole = [{number} if number % 7 == 0 else HumanMessage(str(number)) for number in range(100)]
+    with TurntreeSaver(path, serde=serde()) as saver, TurntreeSaver(path, serde=serde()) as other:
+        first = save(saver, {"list": whole})
+        second = save(saver, {"list": whole[::3]}, first)
+        assert values(other, second) == {"list": whole[::3]}
+        assert values(other, first) == {"list": whole}
+
+
 def test_writes_may_come_before_their_checkpoint(saver):
     first, checkpoint = save(saver, {"list": [1]}), empty_checkpoint()
     ahead = {"configurable": {**first["configurable"], "checkpoint_id": checkpoint["id"]}}

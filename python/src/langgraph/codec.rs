@@ -14,6 +14,9 @@ use super::template::{Classes, Template};
 use crate::answer::Object;
 use crate::lock;
 
+/// A long list is decoded in parts, which reuse one another's memory and stay in the processor's cache.
+const DECODED_AT_ONCE: usize = 32;
+
 /// One serialiser, with the templates that were decoded by it.
 #[pyclass(frozen, module = "turntree._turntree")]
 pub struct Codec {
@@ -210,20 +213,22 @@ impl Codec {
             let rest = list.items[templates.len()..].iter();
             templates.extend(rest.map(|item| by_hash.get(&item.hash).and_then(|&own| own.clone())));
         }
-        let missing = list.items.iter().zip(&templates).filter(|(_, template)| template.is_none());
-        let mut decoded =
-            self.load_items(py, &list.tag, missing.map(|(item, _)| item).collect())?.into_iter();
         let elements = PyList::empty(py);
-        for slot in &mut templates {
-            elements.append(match slot {
-                Some(template) => template.copy(py, classes)?,
-                None => {
-                    let element =
-                        decoded.next().ok_or_else(|| PyValueError::new_err("a list lost an element"))?;
-                    *slot = Template::of(&element, classes).map(Arc::new);
-                    slot.as_ref().map_or(Ok(element), |template| template.copy(py, classes))?
-                }
-            })?;
+        for (items, slots) in list.items.chunks(DECODED_AT_ONCE).zip(templates.chunks_mut(DECODED_AT_ONCE)) {
+            let missing = items.iter().zip(&*slots).filter(|(_, template)| template.is_none());
+            let mut decoded =
+                self.load_items(py, &list.tag, missing.map(|(item, _)| item).collect())?.into_iter();
+            for slot in slots {
+                elements.append(match slot {
+                    Some(template) => template.copy(py, classes)?,
+                    None => {
+                        let element =
+                            decoded.next().ok_or_else(|| PyValueError::new_err("a list lost an element"))?;
+                        *slot = Template::of(&element, classes).map(Arc::new);
+                        slot.as_ref().map_or(Ok(element), |template| template.copy(py, classes))?
+                    }
+                })?;
+            }
         }
         if !is_known {
             self.keep(place, Known::new(list.clone(), templates));

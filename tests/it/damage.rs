@@ -1,5 +1,6 @@
 //! Flipped bits and truncations. A child process reads each damaged file, since redb may abort on one.
 
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
 use std::ops::Range;
 use std::path::Path;
@@ -11,10 +12,13 @@ use turntree::faults::{self, Operation};
 use turntree::{Error, Partition, Selection};
 
 use crate::disk_faults::seed;
+use crate::power_loss::SECTOR;
 use crate::support::*;
 
 const PAGE: usize = 4096;
 const CONVERSATIONS: usize = 60;
+/// redb may abort in no more than one of so many cases.
+const CASES_PER_ABORT: usize = 100;
 
 fn owner(number: usize) -> Partition {
     Partition::new("chat", format!("user{}", number % 2))
@@ -52,7 +56,13 @@ fn damaged(clean: &[u8], case: usize) -> Vec<u8> {
                 (PAGE..clean.len()).step_by(PAGE).filter(|&page| clean[page] == 2).collect();
             let page = branches[random.below(branches.len())];
             let children = 1 + usize::from(clean[page + 2]);
-            page + 8 + 16 * children + 8 * random.below(children) + [0, 0, 0, 7][random.below(4)]
+            let pointer = page + 8 + 16 * children + 8 * random.below(children);
+            // One flip can make a page its own child, but too rarely for a short run to meet that.
+            if case % 20 == 16 {
+                bytes[pointer..][..8].copy_from_slice(&(page as u64 / PAGE as u64 - 1).to_le_bytes());
+                return bytes;
+            }
+            pointer + [0, 0, 0, 7][random.below(4)]
         }
         _ => random.below(clean.len()),
     };
@@ -83,6 +93,12 @@ fn reader() {
     let Ok(source) = std::env::var("STORE") else { return };
     let (clean, expected) = (std::fs::read(&source).unwrap(), answers(source.as_ref()).unwrap());
     let path = Path::new(&source).with_file_name("damaged");
+    // This comes before the store's own hook, which hides the panics that it turns into errors.
+    let stores_hook = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        println!("panic {}", panic.location().unwrap().file());
+        stores_hook(panic);
+    }));
     for case in rounds("FROM", 0)..rounds("TO", 0) {
         _ = std::fs::remove_file(&path);
         std::fs::write(&path, damaged(&clean, case)).unwrap();
@@ -97,6 +113,7 @@ fn reader() {
         }
         let is_reported = !options().verify(&path).unwrap().damage.is_empty();
         assert!(is_reported || failed == 0, "case {case}: verify finds nothing");
+        println!("case writing");
         let written = options().open(&path).and_then(|store| {
             store.append(&owner(0), "c0", &exchange("more")).and(store.delete(&owner(0), "c10"))
         });
@@ -108,23 +125,55 @@ fn reader() {
     }
 }
 
-/// redb panics on a damaged page, and then again as the first panic unwinds. Any other death, such as a
-/// segmentation fault, an overflowing stack or a failed allocation, is a fault.
-fn is_redbs_abort(status: ExitStatus, errors: &str) -> bool {
-    #[cfg(unix)]
-    let is_abort = std::os::unix::process::ExitStatusExt::signal(&status) == Some(libc::SIGABRT);
-    #[cfg(not(unix))]
-    let is_abort = !status.success();
-    is_abort && errors.contains("non-unwinding panic")
+/// What the reader has said of its latest case.
+#[derive(Default)]
+struct Case {
+    is_writing: bool,
+    /// The source file of each panic.
+    panics: Vec<String>,
+}
+
+impl Case {
+    /// Cargo gives only this package's files by relative paths.
+    fn has_our_panic(&self) -> bool {
+        self.panics.iter().any(|file| file.starts_with("src") || file.starts_with("tests"))
+    }
+
+    /// In a write, redb panics on a damaged page, and then again as the first panic unwinds. Any other death,
+    /// such as a segmentation fault, an overflowing stack or a failed allocation, is a fault.
+    fn is_redbs_abort(&self, status: ExitStatus) -> bool {
+        #[cfg(unix)]
+        let is_abort = std::os::unix::process::ExitStatusExt::signal(&status) == Some(libc::SIGABRT);
+        #[cfg(not(unix))]
+        let is_abort = !status.success();
+        let [.., first, second, last] = &self.panics[..] else { return false };
+        let is_double = [first, second].iter().all(|file| file.contains("redb-"));
+        is_abort && self.is_writing && is_double && last.ends_with("panicking.rs") && !self.has_our_panic()
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn only_an_abort_from_redbs_own_panics_in_a_write_is_excused() {
+    let is_excused = |signal, is_writing, panics: &[&str]| {
+        let case = Case { is_writing, panics: panics.iter().map(|&file| file.to_owned()).collect() };
+        case.is_redbs_abort(std::os::unix::process::ExitStatusExt::from_raw(signal))
+    };
+    let (redb, ours, abort) = ("/crates/redb-5.0.1/src/db.rs", "src/lib.rs", "library/core/src/panicking.rs");
+    assert!(is_excused(libc::SIGABRT, true, &[redb, redb, abort]));
+    assert!(!is_excused(libc::SIGSEGV, true, &[redb, redb, abort]));
+    assert!(!is_excused(libc::SIGABRT, false, &[redb, redb, abort]));
+    for panics in [&[][..], &[redb, redb, redb], &[redb, ours, abort], &[ours, redb, redb, abort]] {
+        assert!(!is_excused(libc::SIGABRT, true, panics), "{panics:?}");
+    }
 }
 
 #[test]
 fn damage_gives_the_right_answer_or_says_so() {
     let site = Site::file();
     fill(&site);
-    let (mut counts, mut next, cases) =
-        (std::collections::BTreeMap::<String, usize>::new(), 0, rounds("TURNTREE_FLIPS", 600));
-    let mut wrong = Vec::new();
+    let (mut counts, mut next, cases) = (BTreeMap::<String, usize>::new(), 0, rounds("TURNTREE_FLIPS", 600));
+    let (mut wrong, mut aborts) = (Vec::new(), 0);
     while next < cases {
         let mut command = child("damage::reader");
         command.env("STORE", &site.location).env("FROM", next.to_string()).env("TO", cases.to_string());
@@ -133,11 +182,17 @@ fn damage_gives_the_right_answer_or_says_so() {
         let (lines, (send, receive)) =
             (BufReader::new(process.stdout.take().unwrap()).lines(), mpsc::channel());
         std::thread::spawn(move || lines.map_while(Result::ok).try_for_each(|line| send.send(line)));
+        let (first, mut case) = (next, Case::default());
         while let Ok(line) = receive.recv_timeout(Duration::from_secs(60)) {
-            match line.strip_prefix("case ") {
-                Some("begun") => next += 1,
-                Some(outcome) => *counts.entry(outcome.to_owned()).or_default() += 1,
-                None => {}
+            match line.split_once(' ') {
+                Some(("case", "begun")) => (next, case) = (next + 1, Case::default()),
+                Some(("case", "writing")) => case.is_writing = true,
+                Some(("case", outcome)) => {
+                    assert!(!case.has_our_panic(), "case {}: {:?}", next - 1, case.panics);
+                    *counts.entry(outcome.to_owned()).or_default() += 1;
+                }
+                Some(("panic", file)) => case.panics.push(file.to_owned()),
+                _ => {}
             }
         }
         if matches!(receive.try_recv(), Err(mpsc::TryRecvError::Empty)) {
@@ -146,31 +201,26 @@ fn damage_gives_the_right_answer_or_says_so() {
         }
         let (status, errors) =
             (process.wait().unwrap(), std::fs::read_to_string(site.path("errors")).unwrap());
-        match status.code() {
-            Some(0) => {}
-            _ if !is_redbs_abort(status, &errors) => {
-                eprintln!("case {}: {status}\n{errors}", next - 1);
-                wrong.push(next - 1);
-            }
-            _ => {
-                *counts.entry("aborted in redb".to_owned()).or_default() += 1;
-                std::fs::write(
-                    site.path("damaged"),
-                    damaged(&std::fs::read(&site.location).unwrap(), next - 1),
-                )
-                .unwrap();
-                let is_reported = turntree(&[&"verify", &site.path("damaged")]).status.code() == Some(4);
-                wrong.extend((!is_reported).then_some(next - 1));
-            }
+        assert!(next > first, "the reader did not start: {status}\n{errors}");
+        if case.is_redbs_abort(status) {
+            aborts += 1;
+            let clean = std::fs::read(&site.location).unwrap();
+            std::fs::write(site.path("damaged"), damaged(&clean, next - 1)).unwrap();
+            let is_reported = turntree(&[&"verify", &site.path("damaged")]).status.code() == Some(4);
+            wrong.extend((!is_reported).then_some(next - 1));
+        } else if !status.success() {
+            eprintln!("case {}: {status}, after panics in {:?}\n{errors}", next - 1, case.panics);
+            wrong.push(next - 1);
         }
     }
-    println!("{cases} flips and truncations: {counts:?}");
+    println!("{cases} flips and truncations: {counts:?}, and {aborts} writes aborted in redb");
     assert_eq!(wrong, [0; 0]);
+    assert!(aborts <= 5 + cases / CASES_PER_ABORT);
     assert!(counts["partly readable"] > counts["unreadable"]);
 }
 
 /// The file of a process that died with commits in its log, and where in it they lie.
-fn crashed_with_a_log(site: &Site) -> (Vec<u8>, Range<usize>) {
+fn crashed_with_a_log(site: &Site) -> (Vec<u8>, Vec<Range<usize>>) {
     fill(site);
     let (store, frames) = (site.open(), Arc::new(Mutex::new(Vec::new())));
     let rename = |number: usize| store.rename(&owner(number), &format!("c{number}"), "In the log").unwrap();
@@ -186,28 +236,36 @@ fn crashed_with_a_log(site: &Site) -> (Vec<u8>, Range<usize>) {
     store.append(&owner(0), "c0", &picture("last", &Random(2).bytes(3000))).unwrap();
     let frames = frames.lock().unwrap().clone();
     assert_eq!(frames.len(), 9);
-    (std::fs::read(&site.location).unwrap(), frames[0].start..frames[8].end)
+    (std::fs::read(&site.location).unwrap(), frames)
 }
 
 #[test]
 fn a_flip_in_the_log_is_an_error_and_never_a_shorter_history() {
     let (site, mut random, flips) = (Site::file(), Random(seed()), rounds("TURNTREE_FLIPS", 600) / 4);
     let ((crashed, frames), path) = (crashed_with_a_log(&site), site.path("damaged"));
-    for _ in 0..flips {
-        let (mut bytes, at) = (crashed.clone(), frames.start + random.below(frames.len()));
-        bytes[at] ^= 1 << random.below(8);
+    let assert_corrupt = |at: usize, damage: &mut dyn FnMut(&mut [u8])| {
+        let mut bytes = crashed.clone();
+        damage(&mut bytes[at..]);
         std::fs::write(&path, bytes).unwrap();
         assert!(matches!(options().open(&path), Err(Error::Corrupt { .. })), "byte {at}");
         assert!(!options().verify(&path).unwrap().damage.is_empty(), "byte {at}");
+    };
+    let (first, last) = (&frames[0], &frames[frames.len() - 1]);
+    for _ in 0..flips {
+        let at = first.start + random.below(last.end - first.start);
+        assert_corrupt(at, &mut |bytes| bytes[0] ^= 1 << random.below(8));
     }
-    println!("{flips} flips in the log");
+    // A blank sector is sound, so only the frames after it show that it was once written.
+    let sectors = (first.start..last.start).step_by(SECTOR);
+    sectors.clone().for_each(|at| assert_corrupt(at, &mut |bytes| bytes[..SECTOR].fill(0)));
+    println!("{flips} flips and {} blanked sectors in the log", sectors.len());
 }
 
 #[test]
 fn what_was_saved_before_damage_to_the_log_can_be_rescued() {
     let (site, rescued) = (Site::file(), Site::file());
     let ((mut bytes, frames), path) = (crashed_with_a_log(&site), site.path("damaged"));
-    bytes[frames.end - 1] ^= 1;
+    bytes[frames[frames.len() - 1].end - 1] ^= 1;
     std::fs::write(&path, &bytes).unwrap();
     let run = |arguments: &[&Path]| {
         let mut command = Command::new(env!("CARGO_BIN_EXE_turntree"));

@@ -12,7 +12,7 @@ use turntree::{Error, Store};
 use crate::disk_faults::{STEPS, seed, state};
 use crate::support::*;
 
-const SECTOR: usize = 512;
+pub const SECTOR: usize = 512;
 const WRITERS: usize = 3;
 
 #[derive(Clone)]

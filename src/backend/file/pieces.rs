@@ -144,7 +144,8 @@ fn join(
 
 pub(super) fn put(entries: &mut Writable<'_>, key: &[u8], value: &[u8]) -> Attempt {
     if LEAF_HEADER + key.len() + value.len() < PAGE {
-        let continued = entries.insert(key, value)?.is_some_and(|old| is_continued(key, old.value()));
+        let continued = has_next_piece(entries, key)?.unwrap_or(false);
+        entries.insert(key, value)?;
         return if continued { remove_from(entries, key, 1) } else { Ok(()) };
     }
     // A plain insert can leave a piece sharing a leaf with its neighbours, which doubles the page.
@@ -176,12 +177,19 @@ pub(super) fn delete(entries: &mut Writable<'_>, key: &[u8]) -> Attempt {
 fn remove_from(entries: &mut Writable<'_>, key: &[u8], first: u16) -> Attempt {
     for number in first..=u16::MAX {
         let key = piece_key(key, number);
-        match entries.remove(key.as_slice())? {
-            Some(piece) if is_continued(&key, piece.value()) => {}
-            _ => break,
+        let Some(continued) = has_next_piece(entries, &key)? else { break };
+        entries.remove(key.as_slice())?;
+        if !continued {
+            break;
         }
     }
     Ok(())
+}
+
+/// `None` if there is no such piece. This lookup must come before a change: where a damaged pointer makes
+/// pages a loop, it fails, but redb's `insert` and `remove` overflow the stack.
+fn has_next_piece(entries: &Writable<'_>, key: &[u8]) -> Attempt<Option<bool>> {
+    Ok(entries.get(key)?.map(|piece| is_continued(key, piece.value())))
 }
 
 /// Makes these changes, which are best in key order.

@@ -1,23 +1,31 @@
 //! Several processes on one store, some of which are killed.
 
 use std::collections::HashSet;
-use std::io::{BufRead, BufReader};
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use turntree::Store;
+use turntree::faults::{self, Operation};
 
 use crate::disk_faults::seed;
 use crate::support::*;
+
+/// Where the file gives the length of its tables.
+const LAYOUT: u64 = 512;
 
 /// Saves until it is killed or has no reader, and prints each exchange that has been acknowledged.
 #[test]
 #[ignore = "runs as a child of the tests below"]
 fn writer() {
     let (Ok(location), Ok(name)) = (std::env::var("STORE"), std::env::var("NAME")) else { return };
-    let (store, mut own) = (options().open(location).unwrap(), v2(&name, &[]));
+    let (store, mut own) = (options().open(&location).unwrap(), v2(&name, &[]));
+    let _watch = std::env::var("STOP_AFTER")
+        .map(|operations| stop_in_a_checkpoint(location.as_ref(), operations.parse().unwrap()));
     for number in 0.. {
         let text = format!("{name}-{number}");
         let id = match number % 4 {
@@ -37,12 +45,39 @@ fn writer() {
     }
 }
 
+/// Lets so many writes and syncs of the tables pass. Before the next, it says so and waits to be killed.
+fn stop_in_a_checkpoint(store: &Path, allowed: usize) -> faults::Watch {
+    let state = Mutex::new((File::open(store).unwrap(), false, 0));
+    let hook = move |_: &Path, operation: Operation<'_>| {
+        let (file, is_in_tables, count) = &mut *state.lock().unwrap();
+        match operation {
+            Operation::Write { offset, .. } => {
+                let mut tables_len = [0; 8];
+                file.seek(SeekFrom::Start(LAYOUT)).and_then(|_| file.read_exact(&mut tables_len))?;
+                *is_in_tables = offset != LAYOUT && offset < u64::from_le_bytes(tables_len);
+            }
+            Operation::Sync => {}
+            _ => return Ok(()),
+        }
+        *count += usize::from(*is_in_tables);
+        if *count > allowed {
+            println!("stopped");
+            // It ends when the test does.
+            _ = std::io::stdin().read_line(&mut String::new());
+            std::process::exit(1);
+        }
+        Ok(())
+    };
+    faults::watch(store.parent().unwrap(), hook).unwrap()
+}
+
 type Saves = Arc<Mutex<Vec<(String, String)>>>;
 
 struct Writer {
     process: Child,
     listener: Option<JoinHandle<()>>,
     name: String,
+    stopped: mpsc::Receiver<()>,
 }
 
 struct Load {
@@ -52,21 +87,30 @@ struct Load {
 
 impl Writer {
     fn start(site: &Site, number: usize, saves: &Saves) -> Self {
-        let (name, saves) = (format!("w{number}"), Arc::clone(saves));
+        Self::stopping(site, number, saves, None)
+    }
+
+    fn stopping(site: &Site, number: usize, saves: &Saves, after: Option<usize>) -> Self {
+        let (name, saves, (stop, stopped)) = (format!("w{number}"), Arc::clone(saves), mpsc::channel());
         let mut process = child("processes::writer")
             .env("STORE", &site.location)
             .env("NAME", &name)
+            .envs(after.map(|operations| ("STOP_AFTER", operations.to_string())))
+            .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
         let lines = BufReader::new(process.stdout.take().unwrap()).lines().map_while(Result::ok);
         let listener = thread::spawn(move || {
             for line in lines {
+                if line == "stopped" {
+                    _ = stop.send(());
+                }
                 let save = line.strip_prefix("saved ").and_then(|rest| rest.split_once(' '));
                 saves.lock().unwrap().extend(save.map(|(id, node)| (id.to_owned(), node.to_owned())));
             }
         });
-        Self { process, listener: Some(listener), name }
+        Self { process, listener: Some(listener), name, stopped }
     }
 }
 
@@ -137,8 +181,32 @@ fn killed_writers_lose_nothing_and_the_others_go_on() {
             }
         }
         load.goes_on(100);
-        println!("{kills} kills, {} acknowledged saves", load.check(site));
+        let backend = if site.location.exists() { "a file" } else { "PostgreSQL" };
+        println!("{kills} kills of writers on {backend}, {} acknowledged saves", load.check(site));
     });
+}
+
+/// Each batch of kills has a new store, which keeps it small.
+fn in_batches(kills: usize, mut batch: impl FnMut(&Site, usize) -> usize) -> usize {
+    const BATCH: usize = 20;
+    (0..kills).step_by(BATCH).map(|done| batch(&Site::file(), BATCH.min(kills - done))).sum()
+}
+
+#[test]
+fn writers_killed_in_a_checkpoint_lose_nothing() {
+    let (mut random, kills) = (Random(seed()), rounds("TURNTREE_KILLS", 36) / 3);
+    let saves = in_batches(kills, |site, kills| {
+        let mut load = Load::start(site);
+        // With one beside it, the doomed writer makes about every other checkpoint.
+        load.writers.truncate(1);
+        for number in 0..kills {
+            let doomed = Writer::stopping(site, 4 + number, &load.saves, Some(random.below(80)));
+            doomed.stopped.recv_timeout(Duration::from_secs(120)).unwrap();
+        }
+        load.goes_on(5);
+        load.check(site)
+    });
+    println!("{kills} kills in checkpoints, {saves} acknowledged saves");
 }
 
 #[test]
@@ -152,30 +220,33 @@ fn compactor() {
     }
 }
 
-/// Writers die too, and with a log this small many of them die in a checkpoint.
+/// Writers die too.
 #[test]
 fn killed_compactions_lose_nothing_and_leave_nothing() {
-    let (site, mut random, kills) = (Site::file(), Random(seed()), rounds("TURNTREE_KILLS", 36) / 3);
-    let (mut load, mut compactions) = (Load::start(&site), 0);
-    for number in 0..kills {
-        let mut command = child("processes::compactor");
-        let mut compactor = command.env("STORE", &site.location).stdout(Stdio::piped()).spawn().unwrap();
-        let mut done = BufReader::new(compactor.stdout.take().unwrap()).lines().map_while(Result::ok);
-        // It dies at any point of its second compaction, which takes about as long as its first.
-        let began = Instant::now();
-        assert!(done.any(|line| line == "compacted"));
-        thread::sleep(began.elapsed().mul_f64(random.below(1000) as f64 / 1000.0));
-        load.writers.swap_remove(random.below(4));
-        assert!(compactor.try_wait().unwrap().is_none(), "a compaction failed");
-        compactor.kill().unwrap();
-        compactor.wait().unwrap();
-        compactions += 1 + done.count();
-        load.writers.push(Writer::start(&site, 4 + number, &load.saves));
-    }
-    load.goes_on(5);
-    site.open().compact().unwrap();
-    assert_eq!(site.directory().read_dir().unwrap().count(), 1);
-    println!("{kills} kills, {compactions} compactions, {} acknowledged saves", load.check(&site));
+    let (mut random, mut compactions, kills) = (Random(seed()), 0, rounds("TURNTREE_KILLS", 36) / 3);
+    let saves = in_batches(kills, |site, kills| {
+        let mut load = Load::start(site);
+        for number in 0..kills {
+            let mut command = child("processes::compactor");
+            let mut compactor = command.env("STORE", &site.location).stdout(Stdio::piped()).spawn().unwrap();
+            let mut done = BufReader::new(compactor.stdout.take().unwrap()).lines().map_while(Result::ok);
+            // It dies at any point of its second compaction, which takes about as long as its first.
+            let began = Instant::now();
+            assert!(done.any(|line| line == "compacted"));
+            thread::sleep(began.elapsed().mul_f64(random.below(1000) as f64 / 1000.0));
+            load.writers.swap_remove(random.below(4));
+            assert!(compactor.try_wait().unwrap().is_none(), "a compaction failed");
+            compactor.kill().unwrap();
+            compactor.wait().unwrap();
+            compactions += 1 + done.count();
+            load.writers.push(Writer::start(site, 4 + number, &load.saves));
+        }
+        load.goes_on(5);
+        site.open().compact().unwrap();
+        assert_eq!(site.directory().read_dir().unwrap().count(), 1);
+        load.check(site)
+    });
+    println!("{kills} kills in live compactions, {compactions} compactions done, {saves} acknowledged saves");
 }
 
 #[test]

@@ -12,7 +12,7 @@ mod changes;
 mod draft;
 mod edits;
 #[cfg(feature = "fuzzing")]
-mod forge;
+pub(crate) mod forge;
 pub(crate) mod head;
 mod keys;
 pub(crate) mod listing;
@@ -31,8 +31,6 @@ pub(crate) use audit::Audit;
 pub(crate) use cache::Cache;
 pub(crate) use changes::Changes;
 pub(crate) use draft::{Draft, Rules, Source};
-#[cfg(feature = "fuzzing")]
-pub(crate) use forge::forge;
 pub(crate) use head::Head;
 pub(crate) use keys::{PartitionKey, Slot};
 pub(crate) use past::Author;

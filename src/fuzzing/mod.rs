@@ -1,5 +1,8 @@
 //! Entry points to the decoders that have no public one. They are no part of the API.
 
+mod format_1;
+
+pub use self::format_1::OldRows;
 pub use crate::backend::fuzz_log as read_log;
 use crate::chat::{capture, edit, state};
 use crate::model::Nodes;
@@ -20,7 +23,7 @@ impl Rows {
 
     /// Damages the rows under their checksums, and then reads and changes the conversation.
     pub fn read_damaged(&self, edits: &[u8]) -> Result<AnyRecord> {
-        let rows = forge(&self.0, edits);
+        let rows = forge::forge(&self.0, edits);
         let head = rows.head().ok_or_else(|| Error::corrupt("the head is unreadable"))?;
         let load =
             || Draft::load(Source { tx: Some(&rows), cache: None, rules: &RULES }, rows.slot, head.clone());

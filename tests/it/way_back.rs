@@ -90,6 +90,27 @@ fn turns_that_were_cut_at_one_exchange_show_no_message_twice() {
 }
 
 #[test]
+fn no_branch_shows_a_message_twice_wherever_turns_were_cut() {
+    for seed in 0..300 {
+        let (bytes, mut record) = (Random(seed).bytes(40), v2("c", &["first"]));
+        let mut script = Script(&bytes);
+        while !script.0.is_empty() {
+            let node = record.nodes().nth(1 + script.pick(record.nodes().len() - 1)).unwrap().id().clone();
+            let (text, all) = (script.0.len().to_string(), record.turns(Some(&node)).unwrap());
+            match script.pick(5) {
+                0 => record.capture_turns(&node, &Json::array(all.elements().take(2 * script.pick(4))), None),
+                1 => record.add_message(&node, Message::assistant(text.as_str())),
+                2 => record.append(&under(&node, exchange(&text))).map(drop),
+                _ => record.append(&exchange(&text)).map(drop),
+            }
+            .unwrap();
+        }
+        let found = branches(&record.downgrade().unwrap().record.upgrade().record);
+        assert!(branches(&record).iter().all(|own| found.contains(own)), "seed {seed}");
+    }
+}
+
+#[test]
 fn turns_that_come_late_or_stand_alone_show_no_message_twice() {
     let mut late = v2("c", &["a"]);
     late.append(&NewExchange { turns: None, ..exchange("b") }).unwrap();

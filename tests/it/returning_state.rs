@@ -67,6 +67,20 @@ fn nor_does_a_second_one_bring_back_what_the_first_captured() {
 }
 
 #[test]
+fn an_old_tab_does_not_get_the_turns_of_a_new_conversation_with_its_id() {
+    with_both_copies(|store, read| {
+        put(store, &v2("c", &["secret"]));
+        let mut tab = read();
+        assert!(store.delete(&ada(), "c").unwrap());
+        store.create(&ada(), "c", "Fresh").unwrap();
+        store.capture_turns(&ada(), "c", "n_0000", &turns(&["opening"]), None).unwrap();
+        tab.append(&exchange("later")).unwrap();
+        put(store, &tab);
+        assert_eq!(store.turns(&ada(), "c", Some("later")).unwrap(), turns(&["later"]));
+    });
+}
+
+#[test]
 fn a_deleted_question_may_be_asked_again() {
     with_both_copies(|store, read| {
         put(store, &v2("c", &["a", "b"]));

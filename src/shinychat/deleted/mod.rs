@@ -13,7 +13,7 @@ use crate::chat::TURNS;
 use crate::codec::rows::{Deletion, Tombstone};
 use crate::model::{Info, Ix, Nodes, Part, Shown, hash_all};
 use crate::tables::{Draft, Head};
-use crate::{Exchange, Header, Json, Message, Record, Result, Schema, StateEntry, Status, Timestamp};
+use crate::{Exchange, Header, Json, Message, Mode, Record, Result, Schema, StateEntry, Status, Timestamp};
 
 fn short(kind: u64, numbers: [u64; 2]) -> [u8; 4] {
     (hash_all([kind, numbers[0], numbers[1]]) as u32).to_le_bytes()
@@ -261,6 +261,16 @@ fn without(
             () if is_gone(ix) => late_reply(copy, ix, tombstone).transpose()?.filter(|_| is_of_deleted),
             () => Some(scrubber.exchange(ix)?),
         });
+    }
+    // The root is now another conversation's, whose turns this writer's model never had.
+    let mut tops =
+        root.filter(|_| is_of_deleted).map(|root| tree.children(root).to_vec()).unwrap_or_default();
+    while let Some(ix) = tops.pop() {
+        let mut entries = contents[ix as usize].iter_mut().flat_map(|own| &mut own.state);
+        match entries.find(|(key, _)| key == StateEntry::TURNS) {
+            Some((_, turns)) => turns.mode = Mode::Snapshot,
+            None => tops.extend(tree.children(ix)),
+        }
     }
     let tree = tree.keeping(&contents.iter().map(Option::is_some).collect::<Vec<_>>())?;
     let contents = contents.into_iter().flatten().map(Into::into).collect();

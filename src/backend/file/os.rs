@@ -40,6 +40,15 @@ mod system {
         }
 
         pub(crate) fn of_path(path: &Path) -> io::Result<Self> {
+            // Once a file's times have been asked for, Linux records the next write's exactly, which can add a
+            // second write to its sync. Kernels and sandboxes without `statx` go on to the usual call.
+            #[cfg(target_os = "linux")]
+            {
+                use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
+                if let Ok(found) = statx(CWD, path, AtFlags::empty(), StatxFlags::INO) {
+                    return Ok(Self(makedev(found.stx_dev_major, found.stx_dev_minor), found.stx_ino));
+                }
+            }
             std::fs::metadata(path).map(|found| Self(found.dev(), found.ino()))
         }
     }

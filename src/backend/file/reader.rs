@@ -135,6 +135,11 @@ impl Reader {
         })
     }
 
+    /// Takes in what others have committed. After a failure, the next view starts afresh.
+    pub(super) fn follow(&self) {
+        _ = contain(|| self.refresh(&mut lock(&self.state), true).map(drop));
+    }
+
     fn view_of<'a>(&'a self, latest: &Latest, sector: u32, pin: Option<Pin<'a>>) -> View<'a> {
         let (tables, log) = (Arc::clone(&latest.tables), Arc::clone(&latest.log.rows));
         View { reader: self, header: latest.header.clone(), tables, log, sector, _pin: pin }

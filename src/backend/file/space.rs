@@ -20,7 +20,7 @@ use super::storage::Pages;
 use crate::backend::fork::lock;
 use crate::wait::Deadline;
 
-/// Tables get a quarter of their size past `SMALL_TABLES`, so that a small store stays small on disk.
+/// Tables get a log of half their size past `SMALL_TABLES`, so that a small store stays small on disk.
 const SMALLEST_LOG: u64 = 128 << 10;
 const SMALL_TABLES: u64 = 1 << 20;
 /// Bounds what opening reads and what a checkpoint writes.
@@ -128,7 +128,7 @@ impl Space {
 
     /// How many sectors the log should have.
     pub(super) fn wanted_log(&self) -> io::Result<u32> {
-        let bytes = (self.measure()?.0.saturating_sub(SMALL_TABLES) / 4).clamp(SMALLEST_LOG, LARGEST_LOG);
+        let bytes = (self.measure()?.0.saturating_sub(SMALL_TABLES) / 2).clamp(SMALLEST_LOG, LARGEST_LOG);
         Ok((1 << bytes.ilog2()) / SECTOR as u32)
     }
 

@@ -21,8 +21,10 @@ use crate::backend::Table;
 use crate::backend::fork::lock;
 use crate::wait::Deadline;
 
-/// Each row may cost a checkpoint a page or two, so this bounds how long one takes.
-const MOST_ROWS: usize = 512;
+/// Each place in the tables costs a checkpoint a page or two, so this bounds how long one takes.
+const MOST_PLACES: usize = 384;
+/// Bounds the deleted rows that a read of a range has to pass.
+const MOST_ROWS: usize = 2048;
 /// A larger commit goes straight to the tables, rather than be written twice.
 const LARGEST_FRAME: usize = (256 << 10) / SECTOR;
 /// Whoever had the lock for this long lets the others have it before taking it again.
@@ -117,6 +119,10 @@ impl Writer {
                 if tries == 6 {
                     waiting = Some(self.disk.mark(WAITING)?);
                 }
+                // What is read of the others' frames now need not be read under the lock. Errors wait till then.
+                if tries > 1 {
+                    reader.follow();
+                }
                 for _ in 0..if tries == 1 { YIELDS } else { 0 } {
                     match self.disk.try_hold(WRITER)? {
                         None => thread::yield_now(),
@@ -205,7 +211,9 @@ impl<'a> Locked<'a> {
         changes: Changes,
     ) -> Attempt<Option<Unsynced<'a>>> {
         let (sectors, mut layout) = (frame::sectors_for(&changes), tip.layout);
-        let is_small = sectors <= LARGEST_FRAME && view.log.len() + changes.len() <= MOST_ROWS;
+        let is_small = sectors <= LARGEST_FRAME
+            && view.log.places() + changes.len() <= MOST_PLACES
+            && view.log.len() + changes.len() <= MOST_ROWS;
         // A process that commits only once is quicker without making a log.
         if is_small && tip.end.sector == 0 && self.state.has_committed {
             let space = &self.state.tables.space;

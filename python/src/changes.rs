@@ -31,6 +31,8 @@ struct Fingerprint {
 
 struct Container {
     object: Py<PyAny>,
+    /// Where its items probably are.
+    items_address: usize,
     shape: Shape,
     /// How many items it has.
     len: u32,
@@ -46,6 +48,19 @@ enum Shape {
     Tuple,
     /// A pydantic model. Its items are its class, its extra and private attributes, and its `__dict__`.
     Model,
+}
+
+impl Container {
+    #[inline]
+    fn prefetch(&self) {
+        cpython::prefetch_object(&self.object);
+        let header = match self.shape {
+            Shape::Dict => 40,
+            Shape::List => 0,
+            Shape::Tuple | Shape::Model => return,
+        };
+        cpython::prefetch_bytes(self.items_address, header + size_of::<usize>() * self.len as usize);
+    }
 }
 
 /// How a value compares with a fingerprint.
@@ -109,6 +124,7 @@ impl<'py> Detector<'py> {
                 return None;
             }
             containers.push(Container {
+                items_address: cpython::likely_items_address(&object),
                 object: object.unbind(),
                 shape,
                 len: (items.len() - first) as u32,
@@ -242,7 +258,7 @@ impl<T> Converted<T> {
         // A copy of what was compared before has other containers.
         if fingerprint(0).is_some_and(|own| current.is(&own.containers[0].object)) {
             let containers = fingerprint(4).into_iter().flat_map(|own| &own.containers);
-            containers.for_each(|container| cpython::prefetch_object(&container.object));
+            containers.for_each(Container::prefetch);
         }
     }
 }

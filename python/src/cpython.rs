@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use pyo3::ffi;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyList, PyString};
 
 /// A reference to the item, unless it is the expected object. That one's memory is not touched, which is
@@ -170,8 +171,25 @@ pub fn prefetch_object(object: &Py<PyAny>) {
 /// Prefetches all of a value's own memory.
 #[inline]
 pub fn prefetch_all<T: ?Sized>(value: &T) {
-    let start = std::ptr::from_ref(value).addr();
-    (start & !63..start + size_of_val(value)).step_by(64).take(64).for_each(prefetch);
+    prefetch_bytes(std::ptr::from_ref(value).addr(), size_of_val(value));
+}
+
+/// Prefetches up to 4 KiB, which need not be valid.
+#[inline]
+pub fn prefetch_bytes(start: usize, len: usize) {
+    (start & !63..start.saturating_add(len)).step_by(64).take(64).for_each(prefetch);
+}
+
+/// A guess, good only for prefetching, at where a dict or a list keeps its items. No ABI promises it, but in
+/// every CPython so far it is the object's last word but one. For anything else it is 0.
+pub fn likely_items_address(object: &Bound<'_, PyAny>) -> usize {
+    static SIZES: [PyOnceLock<usize>; 2] = [const { PyOnceLock::new() }; 2];
+    let kinds = [object.is_exact_instance_of::<PyDict>(), object.is_exact_instance_of::<PyList>()];
+    let Some(kind) = kinds.iter().position(|&is_kind| is_kind) else { return 0 };
+    let of_type = || object.get_type().getattr("__basicsize__").and_then(|size| size.extract()).unwrap_or(0);
+    let word = (SIZES[kind].get_or_init(object.py(), of_type) / size_of::<usize>()).checked_sub(2);
+    // SAFETY: the object is live, and has at least its type's `__basicsize__` bytes.
+    word.map_or(0, |word| unsafe { object.as_ptr().cast::<usize>().add(word).read() })
 }
 
 /// How many references an object has.

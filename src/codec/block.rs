@@ -141,7 +141,14 @@ impl Block {
         }
     }
 
-    fn text(&self, stream: Stream) -> Result<&[u8]> {
+    /// How much of a stream's text has yet to be decompressed.
+    pub(crate) fn compressed_text(&self, stream: Stream) -> usize {
+        let stretch = self.stretch(stream);
+        if stretch.text.get().is_some() { 0 } else { stretch.text_len() }
+    }
+
+    /// A stream's text, without its holes. It is decompressed once.
+    pub(crate) fn text(&self, stream: Stream) -> Result<&[u8]> {
         let stretch = self.stretch(stream);
         let (None, Some((frame, start))) = (stretch.text.get(), stretch.frame) else {
             return Ok(stretch.text.get().map_or(&[], Vec::as_slice));

@@ -2,8 +2,10 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicIsize, Ordering};
+use std::thread;
 
 use foldhash::{HashMap, HashSet};
 
@@ -15,6 +17,8 @@ use crate::{Error, Result};
 
 /// How much decompressed text, and how much of shared values, one draft keeps for later reads.
 const KEPT_BYTES: usize = 32 << 20;
+/// How much text is worth a second thread, and can be held at once.
+const SHARED_BYTES: RangeInclusive<usize> = 512 << 10..=KEPT_BYTES;
 const LARGEST_CACHED: usize = 4 << 20;
 
 /// What a draft has fetched. Each row is fetched once, unless memory runs short.
@@ -124,6 +128,7 @@ impl Draft<'_> {
     fn fetch_cuts(&self, cuts: &[Cut]) -> Result<()> {
         self.fetch_blocks(cuts.chunk_by(|a, b| a.block == b.block).map(|same| same[0].block))?;
         let (rows, mut wanted) = (&mut *self.fetched.0.borrow_mut(), Vec::new());
+        rows.decompress_ahead(cuts);
         for cut in cuts {
             wanted.extend(self.block(&rows.blocks, cut.block)?.addresses_within(cut.stream, &cut.range));
         }
@@ -195,6 +200,34 @@ impl Draft<'_> {
 }
 
 impl Rows {
+    /// Has a second thread share the decompression that a long read is about to need.
+    fn decompress_ahead(&self, cuts: &[Cut]) {
+        if cuts.iter().map(|cut| cut.range.len()).sum::<usize>() < *SHARED_BYTES.start() {
+            return;
+        }
+        let mut wanted: Vec<(usize, usize)> =
+            cuts.iter().map(|cut| (cut.block, cut.stream as usize)).collect();
+        wanted.sort_unstable();
+        wanted.dedup();
+        let stretches: Vec<(&Block, Stream)> = (wanted.into_iter())
+            .filter_map(|(block, stream)| Some((&**self.blocks.get(&block)?, Stream::ALL[stream])))
+            .collect();
+        if !SHARED_BYTES
+            .contains(&stretches.iter().map(|(block, stream)| block.compressed_text(*stream)).sum())
+        {
+            return;
+        }
+        // They work from the two ends until they meet. Damage is reported by the read itself.
+        let left = AtomicIsize::new(stretches.len() as isize);
+        let work = |&(block, stream): &(&Block, Stream)| {
+            left.fetch_sub(1, Ordering::Relaxed) > 0 && block.text(stream).is_ok()
+        };
+        thread::scope(|scope| {
+            _ = thread::Builder::new().spawn_scoped(scope, || stretches.iter().rev().all(work));
+            stretches.iter().all(work);
+        });
+    }
+
     /// Notes that a block is about to be decompressed, and lets go of the text of others if there is too much.
     fn open(&mut self, number: usize) {
         let Some(block) = self.blocks.get(&number).filter(|_| !self.opened.contains(&number)) else { return };

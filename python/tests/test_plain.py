@@ -73,6 +73,18 @@ def test_elsewhere_a_string_is_shinychats_and_leaves_the_turns(chat):
     assert chat.turns(P, "c") == turns
 
 
+def test_a_reply_tells_the_model_of_strings_that_came_without_turns(chat):
+    first = chat.append(P, "c", "q", "a")
+    left = chat.append(P, "c", "left", "l")
+    chat.append(P, "c", "right", "r", parent=first)
+    with chat.reply(P, "c", "next") as reply:
+        reply.write("n")
+    start = [user("q"), assistant("a")]
+    assert reply.context == [*start, user("right"), assistant("r"), user("next")]
+    assert chat.turns(P, "c") == [*reply.context, assistant("n")]
+    assert chat.turns(P, "c", at=left) == [*start, user("left"), assistant("l")]
+
+
 def test_deleting_a_branch_drops_the_original(chat):
     record = v1("one", "SECRET").model_dump(mode="json")
     for node in record["nodes"].values():

@@ -95,6 +95,23 @@ pub(super) fn own_turns(
         .map(Some)
 }
 
+/// In a chat that has no turns at all, makes each node's messages its turns, so that a model is told of them.
+pub(crate) fn supply_turns(nodes: &mut impl Editable) -> Result<()> {
+    // The latest node nearly always settles it.
+    if nodes.tree().all().rev().any(|ix| nodes.summary(ix).entry(TURNS).is_some()) {
+        return Ok(());
+    }
+    let mut coming: Vec<Ix> = nodes.tree().all().filter(|&ix| nodes.tree().parent(ix).is_none()).collect();
+    while let Some(ix) = coming.pop() {
+        let said: Vec<Message> = nodes.shown(ix)?.iter().map(as_plain).collect();
+        if let Some(own) = own_turns(nodes, nodes.tree().parent(ix), said.iter().collect())? {
+            nodes.set_entry(ix, &StateEntry::TURNS.into(), Some(&own))?;
+        }
+        coming.extend(nodes.tree().children(ix));
+    }
+    Ok(())
+}
+
 /// The node's entry for turns, if those are its messages.
 fn mirror(nodes: &impl Nodes, ix: Ix) -> Result<Option<StateEntry>> {
     let summary = nodes.summary(ix);

@@ -199,9 +199,9 @@ fn compacting_returns_the_space_of_what_was_deleted() {
         (10..200).for_each(|n| assert!(store.delete(&ada(), &n.to_string()).unwrap()));
         assert!(store.compact().unwrap().erased);
     });
-    // A tombstone has five hashes of four bytes for each exchange of two turns.
-    let tombstones = 190 * 40 * 20;
-    assert!(compacted <= fresh + fresh / 20 + tombstones, "{compacted} against {fresh}");
+    // Each deletion leaves a tombstone, here of under 1 KiB. With a key, where pages fall differs from run to run.
+    let (tombstones, spare_pages) = (190 * 1024, 16 * 4096);
+    assert!(compacted <= fresh + tombstones + spare_pages, "{compacted} against {fresh}");
 }
 
 #[test]

@@ -19,6 +19,10 @@ use crate::{Error, Exchange, Json, Mode, Result, Schema, StateEntry, Text, V1Nod
 /// The keys under which a capture pins the nodes below.
 const PINNED: [StateKey; 3] = [TURNS, VALUES, PROMPT];
 
+/// How much of a key's snapshots a deletion reads, newest first. They repeat each other, so all of a long sliding
+/// window's would be gigabytes, and a tab goes on from the newest.
+const SNAPSHOT_BYTES: usize = 32 << 20;
+
 /// An item of a list, a member of an object, or any other value whole.
 struct Piece {
     hash: u64,
@@ -65,11 +69,20 @@ pub(super) fn fingerprints(draft: &Draft<'_>, removed: &[Ix]) -> Result<Vec<[u8;
 fn collect(nodes: &impl Nodes, removed: &[Ix], found: &mut HashSet<[u8; 4]>) -> Result<()> {
     let has_turns = |&&ix: &&Ix| nodes.summary(ix).entry(TURNS).is_some();
     found.extend(removed.iter().filter(has_turns).map(|&ix| of_turns(nodes, ix)));
+    let mut newest_first = removed.to_vec();
+    newest_first.sort_unstable_by(|a, b| b.cmp(a));
     for key in PINNED {
-        let mut payloads = HashSet::default();
-        let is_new =
-            |&ix: &Ix| nodes.summary(ix).entry(key).is_some_and(|own| payloads.insert(own.payload.digest));
-        let distinct: Vec<Ix> = removed.iter().copied().filter(is_new).collect();
+        let (mut payloads, mut snapshot_bytes) = (HashSet::default(), 0);
+        let is_wanted = |&ix: &Ix| {
+            let own = nodes.summary(ix).entry(key).filter(|own| payloads.insert(own.payload.digest));
+            own.is_some_and(|own| {
+                let is_snapshot = own.label.mode == Mode::Snapshot;
+                let has_room = snapshot_bytes < SNAPSHOT_BYTES;
+                snapshot_bytes += if is_snapshot { own.payload.bytes } else { 0 };
+                has_room || !is_snapshot
+            })
+        };
+        let distinct: Vec<Ix> = newest_first.iter().copied().filter(is_wanted).collect();
         nodes.prefetch(&distinct, Wanted::Entry(key))?;
         for ix in distinct {
             let entry = nodes.entry(ix, key)?;

@@ -21,7 +21,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from measure import COMMAND, IDLE, P, disk, race, short
+from measure import COMMAND, IDLE, P, disk, race, seconds, short
 from workload import Workload
 
 import turntree
@@ -70,6 +70,8 @@ async def window(scratch: Path) -> None:
     for name, arguments in commands.items():
         size = peak_memory(name, path, *arguments)
         show_size(f"Memory for `turntree {name}` of it", size, "250 MB")
+    with turntree.Store(path) as store:
+        print(f"| Deleting it | {short(1e3 * await seconds(lambda: store.delete(P, id)))} ms | |")
 
 
 async def state(scratch: Path) -> None:

@@ -52,6 +52,23 @@ fn nor_does_one_on_a_deleted_conversation_of_either_schema() {
 }
 
 #[test]
+fn nor_does_one_on_more_snapshots_than_a_deletion_reads() {
+    let (site, filler) = (Site::file(), "secret ".repeat(150_000));
+    let (store, mut tab) = (site.open(), v2("c", &[]));
+    for number in 0..20 {
+        let node = tab.append(&NewExchange::default()).unwrap();
+        tab.capture_turns(&node, &turns(&[&format!("secret {number}"), &filler]), None).unwrap();
+    }
+    put(&store, &tab);
+    let leaf = tab.leaf().unwrap().id().clone();
+    assert!(store.delete(&ada(), "c").unwrap());
+    tab.append(&exchange("later")).unwrap();
+    tab.capture_turns(&leaf, &turns(&["summary"]), None).unwrap();
+    put(&store, &tab);
+    assert_eq!(store.turns(&ada(), "c", None).unwrap(), turns(&["later"]));
+}
+
+#[test]
 fn nor_does_a_second_one_bring_back_what_the_first_captured() {
     on_both(|site| {
         let (store, mut tab) = (site.open(), v2("c", &["a", "b"]));

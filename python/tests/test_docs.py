@@ -67,6 +67,22 @@ def graph_builder():
     return graphs.StateGraph(graphs.MessagesState).add_node(model).add_edge(graphs.START, "model")
 
 
+@pytest.fixture
+def chatgpt_export():
+    def node(parent, role, text):
+        content = {"content_type": "text", "parts": [text]}
+        return {"parent": parent, "message": {"author": {"role": role}, "content": content}}
+
+    mapping = {
+        "question": node(None, "user", "Tide?"),
+        "answer": node("question", "assistant", "Low."),
+        "retry": node("question", "assistant", "High."),
+    }
+    chat = {"id": "c", "title": "Tides", "create_time": 1.8e9, "current_node": "retry"}
+    with zipfile.ZipFile("chatgpt-export.zip", "w") as export:
+        export.writestr("conversations.json", json.dumps([{**chat, "mapping": mapping}]))
+
+
 # Each of these fixtures is named for a page. It gives what the page assumes that the reader has,
 # and afterwards checks what the page's code leaves behind.
 
@@ -83,7 +99,7 @@ def page_shinychat():
 
 
 @pytest.fixture
-def page_readme(page_shinychat):
+def page_readme(page_shinychat, chatgpt_export):
     return {**page_shinychat, "builder": graph_builder()}
 
 
@@ -114,19 +130,7 @@ def page_openai_agents():
 
 
 @pytest.fixture
-def page_formats():
-    def node(parent, role, text):
-        content = {"content_type": "text", "parts": [text]}
-        return {"parent": parent, "message": {"author": {"role": role}, "content": content}}
-
-    mapping = {
-        "question": node(None, "user", "Tide?"),
-        "answer": node("question", "assistant", "Low."),
-        "retry": node("question", "assistant", "High."),
-    }
-    chat = {"id": "c", "title": "Tides", "create_time": 1.8e9, "current_node": "retry"}
-    with zipfile.ZipFile("chatgpt-export.zip", "w") as export:
-        export.writestr("conversations.json", json.dumps([{**chat, "mapping": mapping}]))
+def page_formats(chatgpt_export):
     yield {}
     assert "Tides" in Path("my-chats/index.html").read_text()
     assert "High." in Path("ada.md").read_text()

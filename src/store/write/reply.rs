@@ -8,7 +8,7 @@ use parking_lot::{Condvar, Mutex};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::chat::plain::{is_plain, supply_turns};
+use crate::chat::plain::is_plain;
 use crate::chat::{TURNS, edit};
 use crate::model::{Ix, Nodes, Shown};
 use crate::store::Store;
@@ -96,7 +96,6 @@ impl Store {
         };
         let ((node, state), _) = self.commit_with(partition, id, |conversation| {
             let draft = conversation.as_v2()?;
-            supply_turns(draft)?;
             let ix = edit::append(draft, &exchange)?;
             if draft.summary(ix).entry(TURNS).is_none() {
                 return Err(Error::operation(

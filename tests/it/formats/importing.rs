@@ -324,7 +324,8 @@ fn a_conversation_with_any_field_changed_is_imported_or_reported() {
             .for_each(|(at, inner)| places(inner, format!("{path}/{at}"), found));
         found.push(path);
     }
-    for (path, _) in files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/seeds/exports")) {
+    let seeds = files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/seeds/exports"));
+    for (path, _) in seeds.into_iter().filter(|(path, _)| path.extension() == Some("json".as_ref())) {
         let (seed, mut paths) = (read_json(&path)[0].take(), Vec::new());
         places(&seed, String::new(), &mut paths);
         let mut chats = vec![seed.clone()];

@@ -82,7 +82,14 @@ def test_a_reply_tells_the_model_of_strings_that_came_without_turns(chat):
     start = [user("q"), assistant("a")]
     assert reply.context == [*start, user("right"), assistant("r"), user("next")]
     assert chat.turns(P, "c") == [*reply.context, assistant("n")]
-    assert chat.turns(P, "c", at=left) == [*start, user("left"), assistant("l")]
+    chat.append(P, "c", user("plain"), parent=left)
+    assert chat.turns(P, "c") == [*start, user("left"), assistant("l"), user("plain")]
+
+    again = chat.retry(P, "c", first)
+    chat.add_message(P, "c", again, "b")
+    chat.finish(P, "c", again)
+    with chat.reply(P, "c", "next") as reply:
+        assert reply.context == [user("q"), assistant("b"), user("next")]
 
 
 def test_deleting_a_branch_drops_the_original(chat):

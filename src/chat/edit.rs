@@ -1,6 +1,6 @@
 //! The verbs that change a chat's tree, for records and stored conversations alike.
 
-use super::plain::{self, is_own_turns, is_plain, own_turns};
+use super::plain::{self, is_own_turns, is_plain, own_turns, supply_turns};
 use super::{Chat, TURNS, capture, query, state};
 use crate::model::{Ix, Nodes, Progress};
 use crate::{
@@ -135,16 +135,21 @@ pub(crate) fn append(chat: &mut impl Chat, new: &NewExchange) -> Result<Ix> {
     let status = new.status.unwrap_or(if new.messages.is_empty() { Status::Pending } else { Status::Ok });
     let mut exchange = Exchange::new(Timestamp::now(), status, new.input.clone());
     exchange.messages.clone_from(&new.messages);
+    new.values.as_ref().map(capture::check_values).transpose()?;
     let turns = match &new.turns {
         Some(turns) => Some(capture::added_turns(chat, parent, turns, new.kind.as_ref())?),
-        None => own_turns(chat, parent, exchange.displayed().collect())?,
+        None => match own_turns(chat, parent, exchange.displayed().collect())? {
+            Some(_) if supply_turns(chat, parent)? => {
+                own_turns(chat, parent, exchange.displayed().collect())?
+            }
+            own => own,
+        },
     };
     exchange.set_entry(StateEntry::TURNS, turns);
     exchange.set_entry(StateEntry::SYSTEM_PROMPT, new.system_prompt.as_ref().map(StateEntry::system_prompt));
     exchange.checkpoint =
         Some(if status == Status::Pending { Checkpoint::Candidate } else { Checkpoint::Valid });
     exchange.error = (status == Status::Error).then(|| error_json(SAFE_ERRORS[0]));
-    new.values.as_ref().map(capture::check_values).transpose()?;
 
     let ix = add(chat, new.id.clone(), parent, &exchange)?;
     new.values.iter().try_for_each(|values| capture::values(chat, ix, values))?;

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::replacement::Replacement;
 use super::{NewExchange, PLAIN, TURNS, capture};
 use crate::model::{Editable, Ix, Nodes};
-use crate::{Json, Message, Result, StateEntry};
+use crate::{Json, Message, Result, StateEntry, fold};
 
 /// Whether it is a message as a model takes it, and not one of shinychat's for display.
 pub(crate) fn is_plain(message: &Message) -> bool {
@@ -95,21 +95,27 @@ pub(super) fn own_turns(
         .map(Some)
 }
 
-/// In a chat that has no turns at all, makes each node's messages its turns, so that a model is told of them.
-pub(crate) fn supply_turns(nodes: &mut impl Editable) -> Result<()> {
-    // The latest node nearly always settles it.
-    if nodes.tree().all().rev().any(|ix| nodes.summary(ix).entry(TURNS).is_some()) {
-        return Ok(());
+/// Gives turns to the nodes at the end of a branch that have only shinychat's messages, so that a model which goes
+/// on from there is told of them. They stay as they are if any other branch has turns that go on without them.
+/// Returns false if there was nothing to do.
+pub(super) fn supply_turns(nodes: &mut impl Editable, last: Option<Ix>) -> Result<bool> {
+    let has_none = |ix: Ix| nodes.summary(ix).entry(TURNS).is_none();
+    let mut untold: Vec<Ix> = nodes.tree().ancestry(last).take_while(|&ix| has_none(ix)).collect();
+    untold.retain(|&ix| nodes.summary(ix).shown.count > 0);
+    let Some(&first) = untold.last() else { return Ok(false) };
+    if !fold::dependants(nodes, first, TURNS, has_none)?.is_empty() {
+        return Ok(false);
     }
-    let mut coming: Vec<Ix> = nodes.tree().all().filter(|&ix| nodes.tree().parent(ix).is_none()).collect();
-    while let Some(ix) = coming.pop() {
-        let said: Vec<Message> = nodes.shown(ix)?.iter().map(as_plain).collect();
-        if let Some(own) = own_turns(nodes, nodes.tree().parent(ix), said.iter().collect())? {
+    for ix in untold.into_iter().rev() {
+        let shown = nodes.shown(ix)?;
+        let said: Vec<Message> = shown.iter().map(as_plain).collect();
+        if said != shown
+            && let Some(own) = own_turns(nodes, nodes.tree().parent(ix), said.iter().collect())?
+        {
             nodes.set_entry(ix, &StateEntry::TURNS.into(), Some(&own))?;
         }
-        coming.extend(nodes.tree().children(ix));
     }
-    Ok(())
+    Ok(true)
 }
 
 /// The node's entry for turns, if those are its messages.

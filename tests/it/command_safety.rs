@@ -62,6 +62,16 @@ fn an_import_that_takes_nothing_in_creates_no_store() {
 }
 
 #[test]
+fn an_export_never_overwrites_a_store() {
+    let site = site_with_one_conversation();
+    let (store, path) = (site.open(), site.path("backup.jsonl"));
+    store.backup(&path).unwrap();
+    let refusal = store.export(&path, None, &forced()).unwrap_err();
+    assert!(refusal.to_string().contains("is a store"), "{refusal}");
+    assert_eq!(ids(&options().open(&path).unwrap(), &ada()), ids(&store, &ada()));
+}
+
+#[test]
 fn an_export_that_is_stopped_leaves_nothing() {
     let (site, out) = (site_with_one_conversation(), Site::file());
     let options =

@@ -125,7 +125,7 @@ pub enum Error {
 
     /// Stored bytes failed a check.
     #[error(
-        "the store is damaged: {reason}; run `turntree verify`, and rescue the rest with `turntree copy`"
+        "the store is damaged: {reason}; run `turntree verify`, then restore a backup, or rescue what can be read with `turntree copy`"
     )]
     Corrupt { reason: String },
 

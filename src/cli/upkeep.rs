@@ -17,7 +17,7 @@ pub(super) fn stats(args: &Whole, out: Out<'_>) -> Exit {
     let ratio = total.json_bytes as f64 / total.stored_bytes.max(1) as f64;
     writeln!(
         out,
-        "Conversations  {} ({} as v1), and {} deleted",
+        "Conversations  {} ({} as v1), and {} deleted or moved away",
         total.conversations, total.v1_conversations, total.deleted
     )?;
     if stats.legacy_conversations > 0 {
@@ -68,8 +68,11 @@ fn print_verification(found: &Verification, out: Out<'_>) -> std::io::Result<()>
     }
     let checked =
         [(found.conversations, "conversation"), (found.nodes, "node"), (found.shared_values, "shared value")];
-    let verdict =
-        if found.damage.is_empty() { "no damage" } else { "damaged; rescue the rest with `turntree copy`" };
+    let verdict = if found.damage.is_empty() {
+        "no damage"
+    } else {
+        "damaged; restore a backup, or rescue what can be read with `turntree copy`"
+    };
     writeln!(out, "Checked {}: {verdict}", checked.map(|(number, noun)| count(number, noun)).join(", "))
 }
 

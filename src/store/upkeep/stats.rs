@@ -20,7 +20,7 @@ pub struct Usage {
     pub v1_conversations: u64,
     /// Exchanges on all branches. Two v1 nodes, a question and its reply, count as one.
     pub exchanges: u64,
-    /// Conversations that have been deleted.
+    /// Conversations that have been deleted, or moved to another partition.
     pub deleted: u64,
     /// The content as compact JSON, kept v1 originals included.
     pub json_bytes: u64,

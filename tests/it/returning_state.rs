@@ -144,6 +144,32 @@ fn a_replaced_message_leaves_later_snapshots_and_its_like_stays() {
 }
 
 #[test]
+fn a_replaced_message_is_found_after_a_summary_and_not_mistaken_for_its_like() {
+    let cases: [([&str; 3], &str, &[&str], &[&str]); 6] = [
+        (["r", "secret", "r"], "b", &["summary", "secret", "c", "r"], &["summary", "no", "c", "r"]),
+        (["r", "secret", "r"], "b", &["summary", "secret", "more"], &["summary", "no", "more"]),
+        (["yes"; 3], "b", &["summary", "yes", "c", "yes"], &["summary", "no", "c", "yes"]),
+        (["yes"; 3], "b", &["yes", "c", "yes"], &["no", "c", "yes"]),
+        (["yes"; 3], "a", &["yes", "c", "yes"], &["yes", "c", "yes"]),
+        (["yes", "r", "yes"], "a", &["summary", "c", "yes"], &["summary", "c", "yes"]),
+    ];
+    for (replies, replaced, window, expected) in cases {
+        on_both(|site| {
+            let (store, mut record) = (site.open(), v2("c", &[]));
+            for (question, reply) in ["a", "b", "c"].into_iter().zip(replies) {
+                record.append(&said(question, reply)).unwrap();
+            }
+            let role = |text| if replies.contains(text) { "assistant" } else { "user" };
+            let window = Json::array(window.iter().map(|text| plain(role(text), text).json().clone()));
+            record.capture_turns("c", &window, None).unwrap();
+            put(&store, &record);
+            store.replace_message(&ada(), "c", replaced, &plain("assistant", "no")).unwrap();
+            assert_eq!(context(&store, "c"), expected);
+        });
+    }
+}
+
+#[test]
 fn a_redaction_holds_in_the_context_of_what_another_writer_adds() {
     for (window, redacts_first) in [(0, false), (1, false), (0, true), (1, true)] {
         with_both_copies(|store, read| {

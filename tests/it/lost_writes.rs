@@ -72,6 +72,21 @@ fn an_older_copy_undoes_no_redaction_capture_rename_or_update() {
 }
 
 #[test]
+fn a_save_may_give_a_conversation_its_first_metadata() {
+    with_both_copies(|store, read| {
+        put(store, &v2("c", &["a"]));
+        let mut tab = read();
+        for (metadata, outcome) in
+            [(json!({}), Outcome::Unchanged), (json!({"pinned": true}), Outcome::Updated)]
+        {
+            tab.header.extra = vec![("turntree:metadata".into(), json(metadata.clone()))];
+            assert_eq!(put(store, &tab).outcome, outcome);
+            assert_eq!(store.entry(&ada(), "c").unwrap().unwrap().metadata, json(metadata));
+        }
+    });
+}
+
+#[test]
 fn a_v1_tab_changes_only_the_fields_that_it_changed() {
     for has_base in [true, false] {
         on_both(|site| {

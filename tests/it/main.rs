@@ -17,6 +17,7 @@ mod model;
 #[cfg(target_os = "linux")]
 mod mounts;
 mod operator;
+mod outliving_tabs;
 mod power_loss;
 mod processes;
 mod properties;

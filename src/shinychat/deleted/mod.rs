@@ -8,7 +8,7 @@ mod state;
 use foldhash::{HashMap, HashSet};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::merge::{Base, before_renaming};
+use super::merge::{Base, before_renaming, outlived};
 use crate::chat::TURNS;
 use crate::codec::rows::{Deletion, Tombstone};
 use crate::model::{Info, Ix, Nodes, Part, Shown, hash_all};
@@ -149,6 +149,8 @@ pub(crate) struct Survivors {
     pub(crate) record: Record,
     /// The copy is of a conversation that was deleted whole.
     pub(crate) is_of_deleted: bool,
+    /// Its title is one that was deleted.
+    pub(crate) has_deleted_title: bool,
     /// For the writer's base.
     pub(crate) deleted_state: HashSet<u64>,
 }
@@ -194,14 +196,32 @@ pub(crate) fn survivors(
     let is_root = |ix: Ix| schema == Schema::V2 && tree.parent(ix).is_none();
     let lost_exchanges = tree.all().any(|ix| gone[ix as usize] && !is_root(ix));
     // A copy is of the deleted conversation unless the store has that again, with all that the copy has of it.
-    let is_stored = stored.map(Draft::info).is_some_and(|own| {
-        let lost_title = own.title != info.title && tombstone.has(of_title(info));
-        own.created_at.micros() == created && !lost_exchanges && !lost_title
-    });
-    let is_of_deleted = was_deleted && !is_stored;
+    let is_of_deleted = was_deleted
+        && match stored.filter(|own| own.info().created_at.micros() == created && !lost_exchanges) {
+            Some(stored) => has_lost_more(tombstone, (copy, info), stored, base)?,
+            None => true,
+        };
     (is_of_deleted || lost_exchanges)
         .then(|| without((copy, info), (&gone, tombstone), stored, base, is_of_deleted))
         .transpose()
+}
+
+/// Whether a copy that has no deleted exchange has something else that the store lost in the deletion.
+fn has_lost_more(
+    tombstone: &Tombstone,
+    (copy, info): (&impl Nodes, &Info),
+    stored: &Draft<'_>,
+    base: Option<&Base>,
+) -> Result<bool> {
+    let schema = Schema::stored(info);
+    // Whoever has read the conversation since may give it what it once had.
+    if base.is_some_and(|base| base.is_of(stored, schema) && !base.has_outlived) {
+        return Ok(false);
+    }
+    let earlier = base.map(|base| &base.deleted_state);
+    Ok(stored.info().title != info.title && tombstone.has(of_title(info))
+        || outlived::has_left_out(stored, info, base)
+        || schema == Schema::V2 && state::is_lost_from_root(copy, stored, tombstone, earlier)?)
 }
 
 /// Takes the nodes that the store has off those that are gone. Two branches that a merge made of one node have
@@ -275,7 +295,8 @@ fn without(
     let tree = tree.keeping(&contents.iter().map(Option::is_some).collect::<Vec<_>>())?;
     let contents = contents.into_iter().flatten().map(Into::into).collect();
     let record = Record::assemble(Header::from_stored(info, None), tree, contents);
-    Ok(Survivors { record, is_of_deleted, deleted_state: scrubber.deleted })
+    let has_deleted_title = tombstone.has(of_title(info));
+    Ok(Survivors { record, is_of_deleted, has_deleted_title, deleted_state: scrubber.deleted })
 }
 
 /// The reply alone, if the node had only its question when it was deleted.

@@ -92,6 +92,25 @@ fn collect(nodes: &impl Nodes, removed: &[Ix], found: &mut HashSet<[u8; 4]>) -> 
     Ok(())
 }
 
+/// Whether the copy's root has a deleted piece that the stored root does not. `earlier` is from the writer's base.
+pub(super) fn is_lost_from_root(
+    copy: &impl Nodes,
+    stored: &Draft<'_>,
+    tombstone: &Tombstone,
+    earlier: Option<&HashSet<u64>>,
+) -> Result<bool> {
+    fn of_root(nodes: &impl Nodes) -> Result<Vec<Piece>> {
+        let Some(&root) = nodes.tree().roots().first() else { return Ok(Vec::new()) };
+        let root = nodes.exchange(root)?;
+        Ok(root.state.iter().flat_map(|(name, entry)| pieces(StateKey::of(name), &entry.data)).collect())
+    }
+    let kept: HashSet<u64> = of_root(stored)?.iter().map(|piece| piece.hash).collect();
+    let is_deleted = |piece: &Piece| {
+        tombstone.has(of_piece(piece)) || earlier.is_some_and(|all| all.contains(&piece.hash))
+    };
+    Ok(of_root(copy)?.iter().any(|piece| !kept.contains(&piece.hash) && is_deleted(piece)))
+}
+
 /// What is above a node of the copy.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Above {

@@ -6,6 +6,7 @@
 use foldhash::HashMap;
 
 use super::judge::Verdict;
+use super::outlived;
 use crate::model::{Fingerprint, Part, hash_all};
 use crate::shinychat::stored;
 use crate::tables::{Author, Draft};
@@ -23,7 +24,7 @@ pub(super) enum Guide<'a> {
     /// The details that the copy had when it was read or last saved.
     Base(Option<&'a Json>),
     /// All has changed, except where the copy has a version that was overwritten.
-    Past { is_stale: bool },
+    Past { is_stale: bool, is_live: bool },
     /// Nothing has.
     Ignored,
 }
@@ -57,7 +58,10 @@ impl Merged {
                 Some(base) => base.get(name).copied() == own,
                 None => {
                     was_overwritten(Author::Informed)
-                        || matches!(guide, Guide::Past { is_stale: true }) && was_overwritten(Author::Unknown)
+                        || matches!(guide, Guide::Past { is_stale: true, .. })
+                            && was_overwritten(Author::Unknown)
+                        || matches!(guide, Guide::Past { is_live: true, .. })
+                            && outlived::was_left_out(draft, named_version(name, own))
                 }
             };
             match () {
@@ -117,6 +121,17 @@ fn by_name(fields: &[(Name, Json)]) -> HashMap<&Name, &Json> {
 /// What the conversation's past knows a field by.
 fn label((place, key): &Name) -> String {
     format!("{place}{}", key.as_ref().map_or("", Text::escaped))
+}
+
+/// The version of each field, with its name.
+pub(super) fn versions(details: Option<&Json>) -> Vec<u64> {
+    let blank = fields(None);
+    let set = fields(details).into_iter().filter(|field| !blank.contains(field));
+    set.map(|(name, value)| named_version(&name, Some(&value))).collect()
+}
+
+fn named_version(name: &Name, value: Option<&Json>) -> u64 {
+    hash_all([xxhash_rust::xxh3::xxh3_64(label(name).as_bytes()), version(value)])
 }
 
 /// A field's absence is a version like any other.

@@ -1,6 +1,7 @@
 //! Merges a record's title, metadata, times and counts.
 
 use super::judge::{Verdict, by_base, by_past};
+use super::outlived::Judged;
 use super::writer::{Base, Seen};
 use super::{Incoming, Origin};
 use crate::TitleSource;
@@ -17,20 +18,19 @@ impl Base {
 }
 
 impl<N: Nodes> Incoming<'_, N> {
-    /// The verdict on one of `PARTS`.
-    pub(super) fn judge(&self, stored: &Draft<'_>, base: Option<&Base>, part: Part) -> Verdict {
-        let (old, new) = (stored.version_of(part), self.info.version_of(part));
-        let (old_rank, new_rank) = (TitleSource::stored(stored.info()), TitleSource::stored(&self.info));
+    /// The verdict on one of `PARTS` in `info`, which is the copy's or what is left of it.
+    pub(super) fn judge(&self, stored: &Draft<'_>, base: Option<&Base>, part: Part, info: &Info) -> Verdict {
+        let (old, new) = (stored.version_of(part), info.version_of(part));
+        let (old_rank, new_rank) = (TitleSource::stored(stored.info()), TitleSource::stored(info));
         let known = base.map(|base| by_base(base.seen(part), old, new));
         let (past, is_live) = (by_past(stored, "", part, new), self.origin == Origin::Live);
-        let is_later = self.info.updated_at.micros() > stored.info().updated_at.micros();
-        let is_cleared = self.info.metadata.as_ref().is_some_and(|own| own.inside().is_empty());
+        let is_later = info.updated_at.micros() > stored.info().updated_at.micros();
+        let is_cleared = info.metadata.as_ref().is_some_and(|own| own.members().next().is_none());
         let verdict = match (part, known) {
             _ if old == new => Verdict::Same,
             // shinychat drops the keys that it does not know.
             (Part::Metadata, _) if new == 0 || (old == 0 && is_cleared) => Verdict::Same,
-            // What the copy had when its conversation was deleted stays deleted, and so does a title made from that.
-            (_, None) if self.is_of_deleted => Verdict::Keep,
+            // A title that was made from deleted messages stays deleted.
             (Part::Title, _) if self.is_of_deleted && new_rank != Some(TitleSource::User) => Verdict::Keep,
             (Part::Title, Some(Verdict::Clash))
                 if (old_rank, new_rank) != (Some(TitleSource::User), Some(TitleSource::User)) =>
@@ -61,7 +61,8 @@ impl<N: Nodes> Incoming<'_, N> {
     }
 
     /// The info to store. `is_exact` says that the copy has all that the store does.
-    pub(super) fn merged_info(&self, old: &Info, [title, metadata]: [Verdict; 2], is_exact: bool) -> Info {
+    pub(super) fn merged_info(&self, old: &Info, judged: &Judged, is_exact: bool) -> Info {
+        let [title, metadata] = judged.verdicts;
         let (new, mut info) = (&self.info, old.clone());
         if is_exact {
             (info.created_at, info.updated_at) = (new.created_at.clone(), new.updated_at.clone());
@@ -81,7 +82,7 @@ impl<N: Nodes> Incoming<'_, N> {
             _ => {}
         }
         if metadata == Verdict::Take {
-            info.metadata.clone_from(&new.metadata);
+            info.metadata.clone_from(&judged.metadata);
         }
         info
     }

@@ -3,7 +3,7 @@
 //! A save changes only what its writer changed. It takes four steps, and `docs/design.md` has the rules:
 //!
 //! 1. `matching` finds each of the copy's nodes in the store, or gives it a free id.
-//! 2. `judge`, `header` and `details` decide, for each part that differs, whose version is the later one.
+//! 2. `judge`, `header`, `outlived` and `details` decide, for each part that differs, whose version is the later one.
 //! 3. `pins` keeps each node's context what its own writer saved.
 //! 4. [`merge`] makes the changes, and `step` says what the writer's base is from now on.
 
@@ -13,6 +13,7 @@ mod files;
 mod header;
 mod judge;
 mod matching;
+pub(crate) mod outlived;
 mod pins;
 mod refit;
 mod step;
@@ -55,11 +56,22 @@ pub(crate) struct Incoming<'a, N> {
     pub(crate) is_pruned: bool,
     /// They were deleted with the whole conversation.
     pub(crate) is_of_deleted: bool,
+    /// A deleted conversation had its title.
+    pub(crate) has_deleted_title: bool,
 }
 
 impl<'a, N: Nodes> Incoming<'a, N> {
     pub(crate) fn new(nodes: &'a N, info: Info, details: Option<Json>, origin: Origin) -> Self {
-        Self { nodes, info, details, origin, is_converting: false, is_pruned: false, is_of_deleted: false }
+        Self {
+            nodes,
+            info,
+            details,
+            origin,
+            is_converting: false,
+            is_pruned: false,
+            is_of_deleted: false,
+            has_deleted_title: false,
+        }
     }
 
     pub(crate) fn schema(&self) -> Schema {
@@ -104,7 +116,7 @@ pub(crate) fn merge<'t, N: Nodes>(
     let seen = base
         .filter(|base| base.is_of(&draft, copy.schema()))
         .and_then(|base| SeenNodes::new(base, copy.nodes.tree()));
-    let mut plan = Plan::new(&draft, copy, seen)?;
+    let mut plan = Plan::new(&draft, copy, seen, base)?;
     let mut merged = Merged {
         is_behind: plan.is_behind,
         advances: plan.advances,
@@ -129,8 +141,7 @@ struct Plan<'a, N> {
     copy: &'a Incoming<'a, N>,
     seen: Option<SeenNodes<'a>>,
     matching: Matching,
-    /// For each of `header::PARTS`.
-    header: [Verdict; 2],
+    header: outlived::Judged,
     details: details::Merged,
     is_behind: bool,
     advances: bool,
@@ -141,7 +152,12 @@ struct Plan<'a, N> {
 }
 
 impl<'a, N: Nodes> Plan<'a, N> {
-    fn new(stored: &Draft<'_>, copy: &'a Incoming<'a, N>, seen: Option<SeenNodes<'a>>) -> Result<Self> {
+    fn new(
+        stored: &Draft<'_>,
+        copy: &'a Incoming<'a, N>,
+        seen: Option<SeenNodes<'a>>,
+        any_base: Option<&Base>,
+    ) -> Result<Self> {
         let mut matching = Matching::new(stored, copy, seen.as_ref())?;
         let (old, new, base) = (stored.info(), &copy.info, seen.as_ref().map(SeenNodes::base));
         let has_fewer_responses = new[Counter::Responses] < old[Counter::Responses];
@@ -161,10 +177,10 @@ impl<'a, N: Nodes> Plan<'a, N> {
             }
             None => advances && new.updated_at.micros() >= old.updated_at.micros(),
         };
-        let mut header = header::PARTS.map(|part| copy.judge(stored, base, part));
+        let mut header = outlived::Judged::new(stored, copy, &matching, [base, any_base]);
         let guide = match base {
             Some(base) => details::Guide::Base(base.details.as_ref()),
-            None if takes_view && !copy.is_of_deleted => details::Guide::Past { is_stale },
+            None if takes_view && !copy.is_of_deleted => details::Guide::Past { is_stale, is_live },
             None => details::Guide::Ignored,
         };
         let details = details::Merged::new(stored, copy.details.as_ref(), guide)?;
@@ -176,7 +192,9 @@ impl<'a, N: Nodes> Plan<'a, N> {
             .values_mut()
             .flat_map(|verdicts| &mut verdicts.0)
             .map(|(_, verdict)| (verdict, true));
-        for (verdict, is_in_node) in in_nodes.chain(header.iter_mut().map(|verdict| (verdict, false))) {
+        for (verdict, is_in_node) in
+            in_nodes.chain(header.verdicts.iter_mut().map(|verdict| (verdict, false)))
+        {
             if *verdict == Verdict::Unclear && is_stale {
                 *verdict = Verdict::Keep;
             }
@@ -189,7 +207,7 @@ impl<'a, N: Nodes> Plan<'a, N> {
             && !copy.is_pruned
             && matching.renamed.is_empty()
             && (base.is_none() || !is_stale);
-        let is_behind = is_partial || header.contains(&Verdict::Keep) || details.is_behind;
+        let is_behind = is_partial || header.verdicts.contains(&Verdict::Keep) || details.is_behind;
         Ok(Self { copy, seen, matching, header, details, is_behind, advances, takes_view, is_exact })
     }
 
@@ -198,7 +216,8 @@ impl<'a, N: Nodes> Plan<'a, N> {
         let in_nodes = self.matching.differing.iter().flat_map(|(&ix, verdicts)| {
             verdicts.0.iter().map(move |&(part, verdict)| (Some(ix), part, verdict))
         });
-        let own = header::PARTS.into_iter().zip(self.header).map(|(part, verdict)| (None, part, verdict));
+        let own =
+            header::PARTS.into_iter().zip(self.header.verdicts).map(|(part, verdict)| (None, part, verdict));
         own.chain(in_nodes).filter(|(.., verdict)| matches!(verdict, Verdict::Clash | Verdict::Unclear))
     }
 
@@ -270,10 +289,11 @@ impl<'a, N: Nodes> Plan<'a, N> {
 
     fn apply<'t>(&self, mut draft: Draft<'t>) -> Result<Draft<'t>> {
         let (copy, matching) = (self.copy.nodes, &self.matching);
-        let info = self.copy.merged_info(draft.info(), self.header, self.is_exact);
+        let info = self.copy.merged_info(draft.info(), &self.header, self.is_exact);
         if *draft.info() != info {
             *draft.info_mut() = info;
         }
+        self.header.note_left_out(&mut draft);
         self.details.apply(&mut draft)?;
         if self.is_exact && !assign::extends(copy, &draft) {
             return assign_all(draft, copy);

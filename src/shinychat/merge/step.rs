@@ -23,8 +23,11 @@ impl<N: Nodes> Plan<'_, N> {
         [base.title, base.metadata] = [0, 1].map(|at| {
             let part = header::PARTS[at];
             // A deleted conversation's title is not another writer's, so a new one may follow it.
-            let verdict =
-                if self.copy.is_of_deleted && before.is_none() { Verdict::Same } else { self.header[at] };
+            let verdict = if self.copy.is_of_deleted && before.is_none() {
+                Verdict::Same
+            } else {
+                self.header.verdicts[at]
+            };
             seen_after(
                 before.map(|base| base.seen(part)),
                 verdict,
@@ -49,6 +52,7 @@ impl<N: Nodes> Plan<'_, N> {
     fn blank_base(&self, stored: &Draft<'_>) -> Base {
         let ((title, metadata, leaf, nodes), life) = (Default::default(), stored.head().life);
         let (slot, schema) = (stored.slot(), self.copy.schema());
+        let before = self.seen.as_ref().map(SeenNodes::base);
         Base {
             slot,
             generation: life.generation,
@@ -57,6 +61,8 @@ impl<N: Nodes> Plan<'_, N> {
             schema,
             title,
             metadata,
+            own_metadata: self.copy.info.metadata.clone().or_else(|| before?.own_metadata.clone()),
+            has_outlived: self.copy.is_of_deleted || before.is_some_and(|base| base.has_outlived),
             details: self.copy.details.clone(),
             leaf,
             nodes,
@@ -97,6 +103,9 @@ impl<N: Nodes> Plan<'_, N> {
             let Some(ix) = ix else {
                 let seen = Seen { own: self.copy.info.version_of(part), stored: stored.version_of(part) };
                 *if part == Part::Title { &mut base.title } else { &mut base.metadata } = seen;
+                if part == Part::Metadata {
+                    base.own_metadata.clone_from(&self.copy.info.metadata);
+                }
                 continue;
             };
             if let Some(node) = base.nodes.iter_mut().find(|node| node.id == *copy.tree().id(ix)) {

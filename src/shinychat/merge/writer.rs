@@ -140,6 +140,10 @@ pub(crate) struct Base {
     pub(crate) schema: Schema,
     pub(crate) title: Seen,
     pub(crate) metadata: Seen,
+    /// The copy's, when it last had any.
+    pub(crate) own_metadata: Option<Json>,
+    /// The copy was read before its conversation was deleted, and has been saved since.
+    pub(crate) has_outlived: bool,
     /// The copy's.
     pub(crate) details: Option<Json>,
     pub(crate) leaf: Seen,
@@ -172,6 +176,8 @@ impl Base {
             schema: Schema::stored(info),
             title: Seen::both(info.version_of(Part::Title)),
             metadata: Seen::both(info.version_of(Part::Metadata)),
+            own_metadata: info.metadata.clone(),
+            has_outlived: false,
             details: details.cloned(),
             leaf: Seen::both(leaf_version(copy)),
             nodes: copy.tree().all().map(|ix| SeenNode::of(copy.tree().id(ix), copy.summary(ix))).collect(),

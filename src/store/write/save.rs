@@ -152,7 +152,8 @@ impl<'t> Target<'t> {
                 deleted::survivors(&tombstone, (copy.nodes, &copy.info), stored.as_ref(), known.base)
             })
             .transpose()?;
-        let Some(Survivors { record, is_of_deleted, deleted_state }) = survivors.flatten() else {
+        let Some(Survivors { record, is_of_deleted, has_deleted_title, deleted_state }) = survivors.flatten()
+        else {
             return self.merge_into(stored, copy, known, written);
         };
         let is_empty = copy.schema().exchanges(record.tree().len() as u64) == 0;
@@ -162,6 +163,7 @@ impl<'t> Target<'t> {
         let left = Incoming {
             is_pruned: true,
             is_of_deleted,
+            has_deleted_title,
             ..Incoming::new(&record, copy.info.clone(), copy.details.clone(), copy.origin)
         };
         let stored = stored.or_else(|| {
@@ -221,7 +223,9 @@ impl<'t> Target<'t> {
         known: Known<'_>,
         conversion: Option<Conversion>,
     ) -> Result<Saving> {
-        let current = known.is_current.then(|| {
+        // To know the revision is not to have written all that the copy still has from before a deletion.
+        let has_outlived = copy.is_of_deleted || known.base.is_some_and(|base| base.has_outlived);
+        let current = (known.is_current && !has_outlived).then(|| {
             Ok::<_, Error>(Base::of(
                 self.slot,
                 draft.head().life,

@@ -145,7 +145,7 @@ fn a_replaced_message_leaves_later_snapshots_and_its_like_stays() {
 
 #[test]
 fn a_replaced_message_is_found_after_a_summary_and_not_mistaken_for_its_like() {
-    let cases: [([&str; 3], &str, &[&str], &[&str]); 6] = [
+    let cases: [(_, _, &[&str], &[&str]); 6] = [
         (["r", "secret", "r"], "b", &["summary", "secret", "c", "r"], &["summary", "no", "c", "r"]),
         (["r", "secret", "r"], "b", &["summary", "secret", "more"], &["summary", "no", "more"]),
         (["yes"; 3], "b", &["summary", "yes", "c", "yes"], &["summary", "no", "c", "yes"]),

@@ -22,7 +22,7 @@ ADA = ("chat", "ada@example.com")
 NOT_RUN = {
     r"(pip|npm|cargo) install|cargo add|R CMD INSTALL": "it installs, and needs a registry",
     r"scripts/(test|build-r)|R CMD check": "it is a part of the run that these tests are in",
-    r"scripts/(soak|fuzz)": "it takes many minutes",
+    r"scripts/(soak|fuzz|package)": "it takes many minutes",
     r"(scripts/with-postgres )?(python|Rscript) benches/|cargo bench|npm run bench": "a benchmark",
     r"cargo doc": "it opens a browser; .ci/run builds the same pages",
     r"cargo run --example backend": "it compiles; the same program is a doctest in src/lib.rs",

@@ -40,6 +40,49 @@ fn with_metadata() -> Record {
 }
 
 #[test]
+fn a_capture_leaves_the_stored_state_of_the_nodes_below() {
+    on_both(|site| {
+        let store = site.open();
+        let mut record = v2("c", &[]);
+        record.capture_system_prompt("n_0000", &"secret".into()).unwrap();
+        record.capture_values("n_0000", &json(json!({"name": "secret"}))).unwrap();
+        let mut tab = outliving(&store, &record);
+        tab.append(&exchange("last")).unwrap();
+        store.create(&ada(), "c", "Fresh").unwrap();
+        store.capture_system_prompt(&ada(), "c", "n_0000", &"fresh".into()).unwrap();
+        store.capture_values(&ada(), "c", "n_0000", &json(json!({"name": "fresh"}))).unwrap();
+        put(&store, &tab);
+
+        tab.capture_system_prompt("later", &"own".into()).unwrap();
+        tab.capture_values("later", &json(json!({"name": "own"}))).unwrap();
+        put(&store, &tab);
+        assert_eq!(put(&store, &tab).outcome, Outcome::Unchanged);
+        for (node, word) in [("later", "own"), ("last", "fresh")] {
+            let state = store.state(&ada(), "c", Some(node)).unwrap();
+            assert_eq!(
+                (state.system_prompt, value(&state.values)),
+                (Some(word.into()), json!({"name": word}))
+            );
+        }
+        assert_absent(&store, "secret");
+    });
+}
+
+#[test]
+fn so_does_a_capture_on_the_deleted_root() {
+    on_both(|site| {
+        let (store, fresh) = (site.open(), json(json!({"name": "fresh"})));
+        let mut tab = outliving(&store, &v2("c", &[]));
+        store.create(&ada(), "c", "Fresh").unwrap();
+        store.capture_values(&ada(), "c", "n_0000", &fresh).unwrap();
+        put(&store, &tab);
+        tab.capture_values("n_0000", &json(json!({"name": "own"}))).unwrap();
+        put(&store, &tab);
+        assert_eq!(store.state(&ada(), "c", Some("later")).unwrap().values, fresh);
+    });
+}
+
+#[test]
 fn a_new_title_brings_back_nothing_of_a_conversation_that_had_no_exchange() {
     for (title, has_state) in [("secret title", true), ("later", true), ("secret title", false)] {
         for source in [TitleSource::User, TitleSource::Llm] {

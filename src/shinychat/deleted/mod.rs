@@ -282,6 +282,14 @@ fn without(
             () => Some(scrubber.exchange(ix)?),
         });
     }
+    if let Some(stored) = stored {
+        let stored_ids: HashMap<_, _> = base.into_iter().flat_map(Base::stored_ids).collect();
+        let in_store = |ix: Ix| {
+            let there = stored.tree().find(stored_ids.get(tree.id(ix)).copied().unwrap_or(tree.id(ix)))?;
+            (stored.summary(there).created == copy.summary(ix).created).then_some(there)
+        };
+        state::refill_pins(&mut contents, copy, stored, in_store, is_gone)?;
+    }
     // The root is now another conversation's, whose turns this writer's model never had.
     let mut tops =
         root.filter(|_| is_of_deleted).map(|root| tree.children(root).to_vec()).unwrap_or_default();

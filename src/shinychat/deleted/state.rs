@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{first_id, short};
 use crate::chat::{PROMPT, TURNS, VALUES, state};
 use crate::codec::rows::Tombstone;
-use crate::fold::Fold;
+use crate::fold::{self, Fold};
 use crate::model::{Ix, Nodes, Part, StateKey, Wanted, hash_all};
 use crate::shinychat::stored;
 use crate::tables::Draft;
@@ -109,6 +109,41 @@ pub(super) fn is_lost_from_root(
         tombstone.has(of_piece(piece)) || earlier.is_some_and(|all| all.contains(&piece.hash))
     };
     Ok(of_root(copy)?.iter().any(|piece| !kept.contains(&piece.hash) && is_deleted(piece)))
+}
+
+/// A node keeps the prompt and values that it has in the store, if its pin in the copy held only deleted ones, or is
+/// an empty one against a capture on a deleted node. Neither is a change that the writer meant.
+pub(super) fn refill_pins(
+    contents: &mut [Option<Exchange>],
+    copy: &impl Nodes,
+    stored: &Draft<'_>,
+    in_store: impl Fn(Ix) -> Option<Ix>,
+    is_gone: impl Fn(Ix) -> bool,
+) -> Result<()> {
+    let tree = copy.tree();
+    for ix in tree.top_down().into_iter().filter(|&ix| tree.parent(ix).is_some()) {
+        for (key, name) in [(VALUES, StateEntry::VALUES), (PROMPT, StateEntry::SYSTEM_PROMPT)] {
+            let left = |ix: Ix| contents[ix as usize].as_ref()?.entry(name).map(|own| &own.data);
+            let is_empty =
+                contents[ix as usize].is_some() && left(ix).is_none_or(|data| data.as_str() == "{}");
+            let Some(own) = (if is_empty { copy.entry(ix, key)? } else { None }) else { continue };
+            let Some(there) = in_store(ix) else { continue };
+            let is_against_deleted = || {
+                stored.summary(there).entry(key).is_none()
+                    && fold::nearest(copy, tree.parent(ix), key, |_| true).is_some_and(&is_gone)
+            };
+            if Some(&own.data) == left(ix) && !is_against_deleted() {
+                continue;
+            }
+            let Some(kept) = Fold::new(stored, Some(there), key).snapshot(stored)? else { continue };
+            let is_inherited = stored.summary(there).entry(key).is_none()
+                && tree.ancestry(tree.parent(ix)).find_map(left) == Some(&kept.data);
+            if let Some(exchange) = &mut contents[ix as usize] {
+                exchange.set_entry(name, (!is_inherited).then_some(kept));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// What is above a node of the copy.

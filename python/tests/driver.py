@@ -48,11 +48,18 @@ class Server:
 class Tab:
     def __init__(self, context, server):
         self.page, self.server = context.new_page(), server
-        self.lists = 0
-        self.page.on("websocket", lambda socket: socket.on("framereceived", self._count_lists))
+        self.lists = self.inputs = 0
+        self.page.on("websocket", self._watch)
         self.messages = self.page.locator(".shiny-chat-messages-content")
         self.questions = self.messages.locator(".shiny-chat-user-message")
         self.load()
+
+    def _watch(self, socket):
+        socket.on("framereceived", self._count_lists)
+        socket.on("framesent", self._count_inputs)
+
+    def _count_inputs(self, frame):
+        self.inputs += "_user_input" in frame
 
     def _count_lists(self, frame):
         self.lists += '"history_update"' in frame
@@ -70,9 +77,20 @@ class Tab:
         self._settled(lambda: self.page.goto(self.server.url))
 
     def say(self, text):
-        box = self.page.get_by_role("textbox", name="Chat message")
-        box.fill(text)
-        self._settled(lambda: box.press("Enter"))
+        self._settled(lambda: self._send(text))
+
+    def _send(self, text):
+        """Type until the page sends it. While it is still changing, it can drop what is typed."""
+        box, before = self.page.get_by_role("textbox", name="Chat message"), self.inputs
+        for _ in range(4):
+            box.fill(text)
+            box.press("Enter")
+            deadline = time.monotonic() + 10
+            while time.monotonic() < deadline:
+                if self.inputs > before:
+                    return
+                self.page.wait_for_timeout(20)
+        raise AssertionError("the page sent no message")
 
     def attach(self, name, mime, content):
         file = {"name": name, "mimeType": mime, "buffer": content}

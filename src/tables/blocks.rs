@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicIsize, Ordering};
 use std::thread;
@@ -17,8 +17,8 @@ use crate::{Error, Result};
 
 /// How much decompressed text, and how much of shared values, one draft keeps for later reads.
 const KEPT_BYTES: usize = 32 << 20;
-/// How much text is worth a second thread, and can be held at once.
-const SHARED_BYTES: RangeInclusive<usize> = 512 << 10..=KEPT_BYTES;
+/// How much text is worth a second thread.
+const SHARED_FROM: usize = 512 << 10;
 const LARGEST_CACHED: usize = 4 << 20;
 
 /// What a draft has fetched. Each row is fetched once, unless memory runs short.
@@ -202,7 +202,7 @@ impl Draft<'_> {
 impl Rows {
     /// Has a second thread share the decompression that a long read is about to need.
     fn decompress_ahead(&self, cuts: &[Cut]) {
-        if cuts.iter().map(|cut| cut.range.len()).sum::<usize>() < *SHARED_BYTES.start() {
+        if cuts.iter().map(|cut| cut.range.len()).sum::<usize>() < SHARED_FROM {
             return;
         }
         let mut wanted: Vec<(usize, usize)> =
@@ -212,9 +212,10 @@ impl Rows {
         let stretches: Vec<(&Block, Stream)> = (wanted.into_iter())
             .filter_map(|(block, stream)| Some((&**self.blocks.get(&block)?, Stream::ALL[stream])))
             .collect();
-        if !SHARED_BYTES
-            .contains(&stretches.iter().map(|(block, stream)| block.compressed_text(*stream)).sum())
-        {
+        let cold: usize = stretches.iter().map(|(block, stream)| block.compressed_text(*stream)).sum();
+        // Messages are compressed against their block's lists, so all of its text may be needed.
+        let held: usize = stretches.iter().map(|(block, _)| block.text_bytes()).sum();
+        if cold < SHARED_FROM || held > KEPT_BYTES {
             return;
         }
         // They work from the two ends until they meet. Damage is reported by the read itself.

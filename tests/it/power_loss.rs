@@ -1,11 +1,13 @@
 //! Cuts the power after every file operation, with what was not yet synced dropped, reordered or torn.
 
 use std::collections::HashMap;
+use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::process::Stdio;
 use std::thread;
 use std::time::Duration;
 
+use bincode::{Decode, Encode, config};
 use turntree::faults::{self, Operation};
 use turntree::{Error, Store};
 
@@ -15,7 +17,7 @@ use crate::support::*;
 pub const SECTOR: usize = 512;
 const WRITERS: usize = 3;
 
-#[derive(Clone)]
+#[derive(Clone, Encode, Decode)]
 enum Event {
     Write(usize, Vec<u8>),
     SetLen(usize),
@@ -64,11 +66,30 @@ fn apply(bytes: &mut Vec<u8>, event: &Event) {
     }
 }
 
-/// What was done to the files of a directory, in order.
-#[derive(Clone, Default)]
-struct Recording(Arc<Mutex<Vec<(PathBuf, Event)>>>);
+/// What was done to the files of a directory, in order. It is a file, to which any process may append.
+#[derive(Clone)]
+struct Recording(PathBuf);
 
 impl Recording {
+    fn of(directory: &Path) -> Self {
+        Self(directory.join("recording"))
+    }
+
+    fn add(&self, path: &Path, event: Event) {
+        let bytes = bincode::encode_to_vec((path, event), config::standard()).unwrap();
+        let mut file = std::fs::File::options().create(true).append(true).open(&self.0).unwrap();
+        file.lock().and_then(|()| file.write_all(&bytes)).unwrap();
+    }
+
+    fn events(&self) -> Vec<(PathBuf, Event)> {
+        let bytes = std::fs::read(&self.0).unwrap();
+        let (mut rest, mut events) = (&bytes[..], Vec::new());
+        while !rest.is_empty() {
+            events.push(bincode::decode_from_std_read(&mut rest, config::standard()).unwrap());
+        }
+        events
+    }
+
     fn watch(&self, directory: &Path) -> faults::Watch {
         let recording = self.clone();
         let hook = move |path: &Path, operation: Operation<'_>| {
@@ -84,14 +105,14 @@ impl Recording {
                 Operation::Rename { .. } => Event::Rename,
                 Operation::SyncDirectory => Event::SyncDirectory,
             };
-            recording.0.lock().unwrap().push((path.to_owned(), event));
+            recording.add(path, event);
             Ok(())
         };
         faults::watch(directory, hook).unwrap()
     }
 
     fn acknowledge(&self, writer: usize) {
-        self.0.lock().unwrap().push((PathBuf::new(), Event::Acknowledged(writer)));
+        self.add(Path::new(""), Event::Acknowledged(writer));
     }
 
     /// Cuts the power after each event. `check` gets the store, and how many calls of each writer had returned.
@@ -100,7 +121,7 @@ impl Recording {
         let (mut files, mut named, mut durably_named) =
             (HashMap::<PathBuf, File>::new(), None::<PathBuf>, None);
         let (mut acknowledged, mut random, mut cuts) = ([0; WRITERS], Random(seed()), 0);
-        for (position, (path, event)) in self.0.lock().unwrap().iter().enumerate() {
+        for (position, (path, event)) in self.events().iter().enumerate() {
             let path = if path.ends_with("store.turntree") { named.clone().unwrap() } else { path.clone() };
             let file = files.entry(path.clone()).or_default();
             match event {
@@ -137,7 +158,8 @@ impl Recording {
 
 #[test]
 fn every_acknowledged_write_survives() {
-    let (site, recording) = (Site::file(), Recording::default());
+    let site = Site::file();
+    let recording = Recording::of(site.directory());
     let watch = recording.watch(site.directory());
     let (mut store, mut states) = (site.open(), vec![Vec::new()]);
     for (number, (_, step)) in STEPS.into_iter().enumerate() {
@@ -156,33 +178,45 @@ fn every_acknowledged_write_survives() {
     });
 }
 
-/// Each writer opens the file by a path of its own, so it has its own descriptors, locks and memory, as a
-/// process does. Between them they fill the log several times, grow the tables under it, and compact.
+/// Opens the store, and starts to write when its input ends.
 #[test]
-fn writers_that_share_the_log_lose_nothing() {
-    let (site, recording) = (Site::file(), Recording::default());
-    let watch = recording.watch(site.directory());
-    drop(site.open());
-    thread::scope(|scope| {
-        for writer in 0..WRITERS {
-            let (site, recording) = (&site, &recording);
-            scope.spawn(move || {
-                let (id, mut random) = (writer.to_string(), Random(seed() + writer as u64));
-                std::fs::create_dir(site.path(&id)).unwrap();
-                let store = options().open(site.path(&id).join("../store.turntree")).unwrap();
-                store.create(&ada(), &id, "Tides").unwrap();
-                for number in 0..20 {
-                    let size = [100, 700, 12_000][random.below(3)];
-                    store.append(&ada(), &id, &picture(&number.to_string(), &random.bytes(size))).unwrap();
-                    recording.acknowledge(writer);
-                    if (writer, number) == (0, 8) {
-                        assert!(store.compact().unwrap().erased);
-                    }
-                }
-            });
+#[ignore = "runs as a child of the test below"]
+fn writer() {
+    let (Ok(location), Ok(id)) = (std::env::var("STORE"), std::env::var("NAME")) else { return };
+    let (writer, directory) = (id.parse().unwrap(), Path::new(&location).parent().unwrap());
+    let (recording, mut random) = (Recording::of(directory), Random(seed() + writer as u64));
+    let _watch = recording.watch(directory);
+    let store = options().open(&location).unwrap();
+    store.create(&ada(), &id, "Tides").unwrap();
+    println!("ready");
+    std::io::stdin().read_line(&mut String::new()).unwrap();
+    for number in 0..20 {
+        let size = [100, 700, 12_000][random.below(3)];
+        store.append(&ada(), &id, &picture(&number.to_string(), &random.bytes(size))).unwrap();
+        recording.acknowledge(writer);
+        if (writer, number) == (0, 8) {
+            assert!(store.compact().unwrap().erased);
         }
+    }
+}
+
+/// Between them they fill the log several times, grow the tables under it, and compact.
+#[test]
+fn processes_that_share_the_log_lose_nothing() {
+    let site = Site::file();
+    let recording = Recording::of(site.directory());
+    let watch = recording.watch(site.directory());
+    drop((site.open(), watch));
+    let mut writers: [_; WRITERS] = std::array::from_fn(|writer| {
+        let mut command = child("power_loss::writer");
+        command.env("STORE", &site.location).env("NAME", writer.to_string());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap()
     });
-    drop(watch);
+    for writer in &mut writers {
+        assert!(BufReader::new(writer.stdout.as_mut().unwrap()).lines().any(|line| line.unwrap() == "ready"));
+    }
+    writers.iter_mut().for_each(|writer| writer.stdin = None);
+    assert!(writers.into_iter().all(|writer| writer.wait_with_output().unwrap().status.success()));
     recording.cut_everywhere(|store, acknowledged| {
         acknowledged.into_iter().enumerate().all(|(writer, count)| {
             let shown = store.transcript(&ada(), &writer.to_string()).or_else(|error| match error {

@@ -187,3 +187,22 @@ fn a_redaction_holds_in_the_context_of_what_another_writer_adds() {
         });
     }
 }
+
+#[test]
+fn a_capture_above_a_deleted_node_leaves_the_context_of_those_below() {
+    with_both_copies(|store, read| {
+        put(store, &v2("c", &["a", "secret"]));
+        let mut tab = read();
+        store.delete_branch(&ada(), "c", "secret").unwrap();
+        tab.append(&exchange("later")).unwrap();
+        put(store, &tab);
+
+        // These pin the deleted node, so the pins are never stored.
+        tab.capture_turns("a", &turns(&["summary"]), None).unwrap();
+        tab.capture_values("a", &json(json!({"name": "Ada"}))).unwrap();
+        put(store, &tab);
+        let [above, below] = ["a", "later"].map(|at| store.state(&ada(), "c", Some(at)).unwrap());
+        assert_eq!((above.turns, value(&above.values)), (turns(&["summary"]), json!({"name": "Ada"})));
+        assert_eq!((below.turns, value(&below.values)), (turns(&["a", "later"]), json!({})));
+    });
+}

@@ -301,7 +301,7 @@ impl<'a, N: Nodes> Plan<'a, N> {
         // All that comes from the stored nodes is read before any of them changes. Turns in v1 are always deltas.
         let (mut pins, mut replacements) = (Vec::new(), Vec::new());
         if !self.is_exact && self.copy.schema() == Schema::V2 {
-            pins = pins::find(&draft, copy, matching, self.copy.origin != Origin::Live)?;
+            pins = pins::find(&draft, self.copy, matching)?;
             replacements = pins::replacements(&draft, copy, matching)?;
         }
         let mut contents = Vec::new();

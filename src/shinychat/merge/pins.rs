@@ -9,9 +9,9 @@
 
 use std::collections::BTreeSet;
 
-use super::files;
 use super::judge::Verdict;
 use super::matching::Matching;
+use super::{Incoming, Origin, files};
 use crate::chat::replacement::Replacement;
 use crate::chat::{TURNS, VALUES, plain, state};
 use crate::fold::Fold;
@@ -44,9 +44,8 @@ enum Like {
 
 pub(super) fn find(
     stored: &Draft<'_>,
-    copy: &impl Nodes,
+    copy: &Incoming<'_, impl Nodes>,
     matching: &Matching,
-    is_import: bool,
 ) -> Result<Vec<Pin>> {
     let forks = matching.added.values().filter_map(|added| Some(&added.forked_from.as_ref()?.1));
     let parts = matching.differing.values().chain(forks).flat_map(|verdicts| &verdicts.0);
@@ -59,9 +58,9 @@ pub(super) fn find(
             .flat_map(|&root| &stored.summary(root).entries)
             .map(|entry| entry.label.key),
     );
-    let mut pins = Vec::new();
+    let (mut pins, is_import, is_pruned) = (Vec::new(), copy.origin != Origin::Live, copy.is_pruned);
     for key in keys.into_iter().filter(|_| matching.changes_something()) {
-        Pinning { stored, copy, matching, is_import, key }.find(&mut pins)?;
+        Pinning { stored, copy: copy.nodes, matching, is_import, is_pruned, key }.find(&mut pins)?;
     }
     Ok(pins)
 }
@@ -107,6 +106,7 @@ struct Pinning<'a, N> {
     copy: &'a N,
     matching: &'a Matching,
     is_import: bool,
+    is_pruned: bool,
     key: StateKey,
 }
 
@@ -164,8 +164,9 @@ impl<N: Nodes> Pinning<'_, N> {
         };
         match verdict {
             Some(Verdict::Take) => Like::Copy,
-            None | Some(Verdict::Same) => Like::Both,
-            Some(_) => Like::Stored,
+            // A pruned copy's folds prove nothing: the pin that kept one may have gone with a deleted node.
+            None | Some(Verdict::Same) if !self.is_pruned => Like::Both,
+            _ => Like::Stored,
         }
     }
 

@@ -19,7 +19,7 @@ from typing import Annotated, TypedDict
 
 import pytest
 from graphs import DeltaState, ask, assistant, chat, config, encrypting
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, ToolMessage
 from langgraph.channels.transcript import TranscriptChannel
 from langgraph.checkpoint.base import TranscriptConflictError, empty_checkpoint
 from langgraph.checkpoint.memory import InMemorySaver
@@ -108,6 +108,57 @@ def test_a_long_list_is_read_whole_when_only_some_of_it_is_known(path, serde):
         second = save(saver, {"list": whole[::3]}, first)
         assert values(other, second) == {"list": whole[::3]}
         assert values(other, first) == {"list": whole}
+
+
+def edited(message, **fields):
+    vars(message).update(fields)
+    return message
+
+
+def call(number, **fields):
+    return {"name": "t", "args": {"hour": number}, "id": str(number), "type": "tool_call", **fields}
+
+
+def usage(number):
+    return {"input_tokens": number, "output_tokens": -(2**40) * number, "total_tokens": 2**63}
+
+
+FORMS = {
+    "text": lambda n: HumanMessage("é🌊" * n, name=None if n % 3 else "ada"),
+    "blocks": lambda n: AIMessage([{"type": "text", "text": str(n)}, "x"], usage_metadata=usage(n)),
+    "numbers": lambda n: AIMessage("", response_metadata={"a": [n / -8, n % 2 == 0], n % 2: n}),
+    "calls": lambda n: AIMessage("", tool_calls=[call(n)], response_metadata={"zero": 0.0 * -n}),
+    "result": lambda n: ToolMessage("", tool_call_id=str(n), status=["error", "success"][n % 2]),
+    "extra": lambda n: HumanMessage("", mood=str(n)),
+    # The serialiser changes these as it reads them: all of each kind, or only the later ones.
+    "number for id": lambda n: edited(HumanMessage(""), id=n),
+    "wrong type": lambda n: edited(AIMessage(""), tool_calls=[call(n, type="x" if n > 40 else "")]),
+    "other order": lambda n: edited(
+        AIMessage(""), tool_calls=[{"id": str(n), "args": {}, "name": "0", "type": "tool_call"}]
+    ),
+    "chunk": lambda n: edited(
+        AIMessageChunk("", tool_call_chunks=[{"name": "t", "args": f'{{"hour": {n}}}', "id": "0"}]),
+        tool_calls=[call(0)],
+    ),
+}
+
+
+@pytest.mark.filterwarnings("ignore:Pydantic serializer warnings")
+@pytest.mark.parametrize("make", FORMS.values(), ids=FORMS)
+def test_a_long_list_is_read_as_the_serialiser_reads_it(saver, path, make):
+    def whole(messages):
+        return repr([(own, vars(own), sorted(own.model_fields_set)) for own in messages])
+
+    messages = [make(number) for number in range(80)]
+    first = save(saver, {"messages": messages})
+    expected = whole(saver.serde.loads_typed(saver.serde.dumps_typed(messages)))
+    with TurntreeSaver(path) as fresh:
+        read = values(fresh)["messages"]
+        assert whole(read) == expected
+        read[70].content, read[71].response_metadata["new"] = "Low.", 1
+        assert whole(values(fresh)["messages"]) == expected
+        second = save(fresh, {"messages": read}, first)
+    assert whole(values(saver, second)["messages"]) == whole(read) != expected
 
 
 def test_writes_may_come_before_their_checkpoint(saver):

@@ -49,7 +49,8 @@ def is_stock(serde: SerializerProtocol) -> bool:
 
 def codec(serde: SerializerProtocol) -> Codec:
     inner = serde.serde if type(serde) is EncryptedSerializer else serde
-    return Codec(serde, MESSAGES if is_stock(inner) else None, _TranscriptRef)
+    classes = MESSAGES, messages.AIMessageChunk
+    return Codec(serde, classes if is_stock(inner) else None, _TranscriptRef)
 
 
 def thread_of(config: RunnableConfig) -> Any:

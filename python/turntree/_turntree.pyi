@@ -362,7 +362,10 @@ class Builder:
 @final
 class Codec:
     def __new__(
-        cls, serde: object, models: list[type] | None, pointer: Callable[[str, int], object]
+        cls,
+        serde: object,
+        models: tuple[list[type], type] | None,
+        pointer: Callable[[str, int], object],
     ) -> Codec: ...
     def forget(self, thread: str) -> None: ...
 

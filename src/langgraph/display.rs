@@ -1,13 +1,11 @@
 //! What `show` and `search` see of a thread: the messages of one channel, read straight from their msgpack.
 
-use super::msgpack::{self, Token};
+use super::msgpack::{self, MODEL, Token};
 use crate::{Json, Message};
 
 /// The channel that is displayed.
 pub(super) const CHANNEL: &str = "messages";
 
-/// LangGraph's extension for a pydantic model: its module, its class and its fields.
-const MODEL: u8 = 5;
 const DEEPEST: usize = 32;
 
 /// The plain form of a LangChain message, or of a dict that stands for one.

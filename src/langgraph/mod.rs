@@ -16,12 +16,15 @@
 mod display;
 mod layout;
 mod msgpack;
+mod outline;
 mod read;
 mod remove;
 mod transcript;
 mod value;
 mod write;
 
+pub use msgpack::{Token, token};
+pub use outline::Outline;
 pub use read::{History, Listed, Saved};
 pub use transcript::{Transcript, TranscriptEntry, TranscriptWrite};
 pub use value::{Checkpoint, Item, List, MSGPACK, Tagged, Value, Write};
@@ -86,5 +89,9 @@ pub fn check_msgpack(bytes: &[u8]) {
         assert_eq!(List::join(list.items.iter()), whole);
     }
     _ = Checkpoint::from_msgpack(None, bytes, whole);
+    Outline::of(bytes)
+        .iter()
+        .flat_map(|own| &own.leaves)
+        .for_each(|leaf| assert!(token(&mut &**leaf).is_some()));
     display::message(bytes).iter().for_each(|message| _ = message.text());
 }

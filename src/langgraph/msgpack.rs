@@ -3,6 +3,9 @@
 
 use std::ops::Range;
 
+/// LangGraph's extension for a pydantic model: its module, its class and its fields.
+pub(super) const MODEL: u8 = 5;
+
 /// A shorter part is not worth sharing.
 const SHORTEST_PIECE: usize = 48;
 /// A longer part may hold whole messages, and is looked into.
@@ -10,7 +13,7 @@ const LONGEST_PIECE: usize = 4096;
 const DEEPEST_PIECE: usize = 12;
 
 /// How a value starts. The elements of an array or a map follow it.
-pub(super) enum Token<'a> {
+pub enum Token<'a> {
     Nil,
     Bool(bool),
     Int(i128),
@@ -31,7 +34,7 @@ fn length(rest: &mut &[u8], width: usize) -> Option<usize> {
 }
 
 /// Takes the next token off the front.
-pub(super) fn token<'a>(rest: &mut &'a [u8]) -> Option<Token<'a>> {
+pub fn token<'a>(rest: &mut &'a [u8]) -> Option<Token<'a>> {
     let marker = *rest.split_off_first()?;
     Some(match marker {
         0x00..=0x7f | 0xe0..=0xff => Token::Int((marker as i8).into()),

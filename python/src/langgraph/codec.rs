@@ -9,6 +9,7 @@ use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyBytes, PyList, PyType};
 use turntree::langgraph::{Item, List, MSGPACK, Tagged, Value};
 
+use super::forms::Forms;
 use super::recent::{Known, Recent};
 use super::template::{Classes, Template};
 use crate::answer::Object;
@@ -36,12 +37,16 @@ pub struct Codec {
 #[pymethods]
 impl Codec {
     #[new]
-    fn new(serde: &Bound<'_, PyAny>, models: Option<Vec<Py<PyType>>>, pointer: Py<PyAny>) -> PyResult<Self> {
+    fn new(
+        serde: &Bound<'_, PyAny>,
+        models: Option<(Vec<Py<PyType>>, Py<PyType>)>,
+        pointer: Py<PyAny>,
+    ) -> PyResult<Self> {
         let new = serde.py().get_type::<PyAny>().getattr("__new__")?.unbind();
         Ok(Self {
             dumps: serde.getattr("dumps_typed")?.unbind(),
             loads: serde.getattr("loads_typed")?.unbind(),
-            classes: models.map(|models| Classes { models, new }),
+            classes: models.map(|(models, chunk)| Classes { models, chunk, new }),
             tag: serde.call_method1("dumps_typed", (PyList::empty(serde.py()),))?.get_item(0)?.extract()?,
             pointer,
             recent: Mutex::default(),
@@ -213,18 +218,25 @@ impl Codec {
             let rest = list.items[templates.len()..].iter();
             templates.extend(rest.map(|item| by_hash.get(&item.hash).and_then(|&own| own.clone())));
         }
-        let elements = PyList::empty(py);
+        let is_long = list.items.len() > DECODED_AT_ONCE;
+        let (elements, mut forms) = (PyList::empty(py), Forms::default());
         for (items, slots) in list.items.chunks(DECODED_AT_ONCE).zip(templates.chunks_mut(DECODED_AT_ONCE)) {
+            for (item, slot) in items.iter().zip(&mut *slots).filter(|(_, slot)| slot.is_none()) {
+                *slot = forms.template(py, &item.bytes).map(Arc::new);
+            }
             let missing = items.iter().zip(&*slots).filter(|(_, template)| template.is_none());
             let mut decoded =
                 self.load_items(py, &list.tag, missing.map(|(item, _)| item).collect())?.into_iter();
-            for slot in slots {
+            for (item, slot) in items.iter().zip(slots) {
                 elements.append(match slot {
                     Some(template) => template.copy(py, classes)?,
                     None => {
                         let element =
                             decoded.next().ok_or_else(|| PyValueError::new_err("a list lost an element"))?;
                         *slot = Template::of(&element, classes).map(Arc::new);
+                        if let Some(template) = slot.as_ref().filter(|_| is_long && list.tag == MSGPACK) {
+                            forms.meet(&item.bytes, &element, template, classes);
+                        }
                         slot.as_ref().map_or(Ok(element), |template| template.copy(py, classes))?
                     }
                 })?;

@@ -1,6 +1,7 @@
 //! The calls behind `turntree.langgraph`. Each gives its result, or on a scheduled store a job.
 
 mod codec;
+mod forms;
 mod recent;
 mod template;
 

@@ -14,6 +14,8 @@ const DEEPEST: usize = 64;
 /// The classes that have templates, besides plain data. Their instances are nothing but their fields.
 pub struct Classes {
     pub models: Vec<Py<PyType>>,
+    /// The one of those whose validation reads the text of its fields.
+    pub chunk: Py<PyType>,
     /// `object.__new__`.
     pub new: Py<PyAny>,
 }
@@ -21,7 +23,7 @@ pub struct Classes {
 pub enum Template {
     /// A value that cannot change.
     Leaf(Py<PyAny>),
-    /// Its contents are its keys and values, by turns.
+    /// Its contents are its keys and values, by turns. The dict has those that are not nested.
     Dict(Py<PyDict>, Contents),
     List(Contents),
     Model(Box<Model>),
@@ -29,7 +31,7 @@ pub enum Template {
 
 pub struct Contents {
     objects: Box<[Py<PyAny>]>,
-    /// The templates of those that are not leaves, each with its position.
+    /// The templates of those that are not leaves, or not the ones in their dict, each with its position.
     nested: Box<[(usize, Template)]>,
 }
 
@@ -126,6 +128,26 @@ impl Template {
         }
     }
 
+    /// The same form, with what `leaf` gives for each key and leaf in turn. None for a model with extra fields.
+    /// With other keys it can be matched, but not copied.
+    pub fn refilled(
+        &self,
+        py: Python<'_>,
+        leaf: &mut dyn FnMut(&Py<PyAny>) -> Option<Py<PyAny>>,
+    ) -> Option<Self> {
+        Some(match self {
+            Self::Leaf(old) => Self::Leaf(leaf(old)?),
+            Self::Dict(dict, own) => Self::Dict(dict.clone_ref(py), own.refilled(py, leaf)?),
+            Self::List(own) => Self::List(own.refilled(py, leaf)?),
+            Self::Model(model) => Self::Model(Box::new(Model {
+                class: model.class.clone_ref(py),
+                fields: model.fields.refilled(py, leaf)?,
+                extra: model.extra.refilled(py, &mut |_: &Py<PyAny>| None)?,
+                fields_set: model.fields_set.clone_ref(py),
+            })),
+        })
+    }
+
     /// New objects that share only what cannot change.
     pub fn copy<'py>(&self, py: Python<'py>, classes: &Classes) -> Object<'py> {
         Ok(match self {
@@ -159,6 +181,28 @@ impl Template {
 }
 
 impl Contents {
+    fn refilled(
+        &self,
+        py: Python<'_>,
+        leaf: &mut dyn FnMut(&Py<PyAny>) -> Option<Py<PyAny>>,
+    ) -> Option<Self> {
+        let mut objects: Box<[_]> = self.objects.iter().map(|object| object.clone_ref(py)).collect();
+        let (mut old, mut nested) = (self.nested.iter().peekable(), Vec::new());
+        for (at, object) in objects.iter_mut().enumerate() {
+            let template = match old.next_if(|(own, _)| *own == at) {
+                Some((_, template)) => template.refilled(py, leaf)?,
+                None => Template::Leaf(leaf(object)?),
+            };
+            match &template {
+                Template::Leaf(new) if new.is(&*object) => continue,
+                Template::Leaf(new) => *object = new.clone_ref(py),
+                _ => {}
+            }
+            nested.push((at, template));
+        }
+        Some(Self { objects, nested: nested.into() })
+    }
+
     /// For an item that is another object than the template has at this position.
     fn matches(&self, item: &Bound<'_, PyAny>, at: usize) -> bool {
         match self.nested.binary_search_by_key(&at, |(own, _)| *own) {

@@ -58,7 +58,8 @@ impl<'a> Forms<'a> {
         self.0.entry(form).or_insert_with(|| {
             let (py, mut rest) = (message.py(), leaves.iter());
             let literal = template.refilled(py, &mut |_| leaf(py, rest.next()?))?;
-            let is_literal = rest.next().is_none() && literal.matches(message);
+            // A template takes its own containers on trust, so it is shown a copy.
+            let is_literal = rest.next().is_none() && literal.matches(&template.copy(py, classes).ok()?);
             (is_literal && !message.get_type().is(&classes.chunk))
                 .then(|| Example { template: Arc::clone(template), leaves })
         });

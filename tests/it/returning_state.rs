@@ -206,3 +206,19 @@ fn a_capture_above_a_deleted_node_leaves_the_context_of_those_below() {
         assert_eq!((below.turns, value(&below.values)), (turns(&["a", "later"]), json!({})));
     });
 }
+
+#[test]
+fn deleted_turns_that_only_a_pin_still_has_stay_deleted() {
+    with_both_copies(|store, read| {
+        put(store, &v2("c", &["a", "secret"]));
+        let mut tab = read();
+        store.capture_turns(&ada(), "c", "secret", &turns(&["a", "one summary"]), None).unwrap();
+        store.delete_branch(&ada(), "c", "secret").unwrap();
+
+        ["b", "c"].iter().for_each(|text| _ = tab.append(&exchange(text)).unwrap());
+        tab.capture_turns("secret", &turns(&["another summary"]), None).unwrap();
+        assert_eq!(put(store, &tab).added, 2);
+        assert_absent(store, "secret");
+        assert_eq!(store.turns(&ada(), "c", None).unwrap(), turns(&["a", "b", "c"]));
+    });
+}

@@ -233,7 +233,7 @@ fn spare_stored(
     stored: &Draft<'_>,
     base: Option<&Base>,
 ) {
-    let stored_ids: HashMap<_, _> = base.into_iter().flat_map(Base::stored_ids).collect();
+    let stored_ids = base.map(Base::stored_ids).unwrap_or_default();
     let mut by_hash = HashMap::<_, Vec<Ix>>::default();
     for there in stored.tree().all() {
         by_hash.entry(of_node(stored, there, Schema::stored(stored.info()))).or_default().push(there);
@@ -283,7 +283,7 @@ fn without(
         });
     }
     if let Some(stored) = stored {
-        let stored_ids: HashMap<_, _> = base.into_iter().flat_map(Base::stored_ids).collect();
+        let stored_ids = base.map(Base::stored_ids).unwrap_or_default();
         let in_store = |ix: Ix| {
             let there = stored.tree().find(stored_ids.get(tree.id(ix)).copied().unwrap_or(tree.id(ix)))?;
             (stored.summary(there).created == copy.summary(ix).created).then_some(there)

@@ -146,6 +146,21 @@ pub(super) fn refill_pins(
     Ok(())
 }
 
+/// The hashes of the turns that a snapshot has before the exchange's question, and of its other turns.
+fn earlier_and_own_turns(exchange: &Exchange) -> (Vec<u64>, Vec<u64>) {
+    let Some(entry) = exchange.entry(StateEntry::TURNS) else { return Default::default() };
+    let turns: Vec<Piece> = pieces(TURNS, &entry.data).collect();
+    let question = exchange.input.as_ref().filter(|_| entry.mode == Mode::Snapshot);
+    let start = question.map(|input| Json::from(&*input.text())).and_then(|text| {
+        turns.iter().rposition(|turn| {
+            turn.value.get("role").is_some_and(|role| role.as_str() == "\"user\"")
+                && turn.value.as_str().contains(text.as_str())
+        })
+    });
+    let mut hashes = turns.iter().map(|turn| turn.hash);
+    (hashes.by_ref().take(start.unwrap_or(0)).collect(), hashes.collect())
+}
+
 /// What is above a node of the copy.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Above {
@@ -175,7 +190,7 @@ impl<'a, N: Nodes> Scrubber<'a, N> {
         is_gone: impl Fn(Ix) -> bool,
     ) -> Result<Self> {
         let (tree, mut above) = (copy.tree(), vec![Above::default(); copy.tree().len()]);
-        let mut standing = HashSet::default();
+        let (mut standing, mut said, mut inherited) = (HashSet::default(), HashSet::default(), Vec::new());
         for ix in tree.top_down().into_iter().filter(|_| schema == Schema::V2) {
             let has_others = || copy.summary(ix).entry(TURNS).is_some() && !tombstone.has(of_turns(copy, ix));
             let own = match is_gone(ix) {
@@ -190,8 +205,14 @@ impl<'a, N: Nodes> Scrubber<'a, N> {
                 for (name, entry) in &copy.exchange(ix)?.state {
                     all.extend(pieces(StateKey::of(name), &entry.data).map(|piece| piece.hash));
                 }
+            } else {
+                let (earlier, own) = earlier_and_own_turns(&*copy.exchange(ix)?);
+                said.extend(own);
+                inherited.extend(earlier.into_iter().filter(|_| for_children == Above::Recaptured));
             }
         }
+        // If the store and the copy have both captured anew, only the pins below still have a deleted node's turns.
+        deleted.extend(inherited.into_iter().filter(|turn| !said.contains(turn)));
         Ok(Self { copy, tombstone, above, deleted, standing })
     }
 

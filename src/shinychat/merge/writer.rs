@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 
 use crate::codec::rows::Life;
@@ -187,11 +187,12 @@ impl Base {
     }
 
     /// Each node's id in the copy, with its id in the store.
-    pub(crate) fn stored_ids(&self) -> impl Iterator<Item = (&NodeId, &NodeId)> {
+    pub(crate) fn stored_ids(&self) -> HashMap<&NodeId, &NodeId> {
         self.nodes
             .iter()
             .chain(&self.deleted)
             .map(|node| (&node.id, node.stored_as.as_deref().unwrap_or(&node.id)))
+            .collect()
     }
 
     /// The base of the copy once its deleted nodes are taken out, which leaves `left`.

@@ -222,3 +222,20 @@ fn deleted_turns_that_only_a_pin_still_has_stay_deleted() {
         assert_eq!(store.turns(&ada(), "c", None).unwrap(), turns(&["a", "b", "c"]));
     });
 }
+
+#[test]
+fn a_capture_on_a_deleted_node_leaves_the_stored_context_of_those_below() {
+    on_both(|site| {
+        let store = site.open();
+        put(&store, &v2("c", &["a", "secret"]));
+        let mut tab = get(&store, "c");
+        store.delete_branch(&ada(), "c", "secret").unwrap();
+        tab.append(&exchange("later")).unwrap();
+        put(&store, &tab);
+        store.capture_turns(&ada(), "c", "later", &turns(&["theirs"]), None).unwrap();
+
+        tab.capture_turns("secret", &turns(&["summary"]), None).unwrap();
+        assert_eq!(put(&store, &tab).added, 0);
+        assert_eq!(store.turns(&ada(), "c", Some("later")).unwrap(), turns(&["theirs"]));
+    });
+}

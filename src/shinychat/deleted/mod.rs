@@ -8,7 +8,7 @@ mod state;
 use foldhash::{HashMap, HashSet};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::merge::{Base, before_renaming, outlived};
+use super::merge::{Base, Contexts, before_renaming, outlived};
 use crate::chat::TURNS;
 use crate::codec::rows::{Deletion, Tombstone};
 use crate::model::{Info, Ix, Nodes, Part, Shown, hash_all};
@@ -153,6 +153,7 @@ pub(crate) struct Survivors {
     pub(crate) has_deleted_title: bool,
     /// For the writer's base.
     pub(crate) deleted_state: HashSet<u64>,
+    pub(crate) contexts: Contexts,
 }
 
 /// None if the copy has nothing that was deleted.
@@ -304,7 +305,13 @@ fn without(
     let contents = contents.into_iter().flatten().map(Into::into).collect();
     let record = Record::assemble(Header::from_stored(info, None), tree, contents);
     let has_deleted_title = tombstone.has(of_title(info));
-    Ok(Survivors { record, is_of_deleted, has_deleted_title, deleted_state: scrubber.deleted })
+    Ok(Survivors {
+        record,
+        is_of_deleted,
+        has_deleted_title,
+        contexts: scrubber.contexts()?,
+        deleted_state: scrubber.deleted,
+    })
 }
 
 /// The reply alone, if the node had only its question when it was deleted.

@@ -12,6 +12,7 @@ use crate::chat::{PROMPT, TURNS, VALUES, state};
 use crate::codec::rows::Tombstone;
 use crate::fold::{self, Fold};
 use crate::model::{Ix, Nodes, Part, StateKey, Wanted, hash_all};
+use crate::shinychat::merge::Contexts;
 use crate::shinychat::stored;
 use crate::tables::Draft;
 use crate::{Error, Exchange, Json, Mode, Result, Schema, StateEntry, Text, V1Node};
@@ -214,6 +215,28 @@ impl<'a, N: Nodes> Scrubber<'a, N> {
         // If the store and the copy have both captured anew, only the pins below still have a deleted node's turns.
         deleted.extend(inherited.into_iter().filter(|turn| !said.contains(turn)));
         Ok(Self { copy, tombstone, above, deleted, standing })
+    }
+
+    /// A hash of each fold that the nodes below deleted ones have in the copy. A pin leaves it the same.
+    pub(super) fn contexts(&self) -> Result<Contexts> {
+        let (tree, mut found) = (self.copy.tree(), Contexts::default());
+        let mut folds = vec![[0; PINNED.len()]; tree.len()];
+        for ix in tree.top_down() {
+            let mut own = tree.parent(ix).map(|parent| folds[parent as usize]).unwrap_or_default();
+            for (key, hash) in PINNED.into_iter().zip(&mut own) {
+                if let Some(entry) = self.copy.entry(ix, key)? {
+                    let is_whole =
+                        self.copy.summary(ix).entry(key).is_some_and(|own| own.label.stands_alone());
+                    let start = if is_whole { 0 } else { *hash };
+                    *hash = pieces(key, &entry.data).fold(start, |hash, piece| hash_all([hash, piece.hash]));
+                }
+                if self.above[ix as usize] != Above::NothingDeleted {
+                    found.insert((tree.id(ix).clone(), key), *hash);
+                }
+            }
+            folds[ix as usize] = own;
+        }
+        Ok(found)
     }
 
     /// A node that is not deleted, without what its state repeats of those that are.

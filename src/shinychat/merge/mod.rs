@@ -26,7 +26,7 @@ use matching::{Matching, SeenNodes};
 pub(crate) use refit::{MadeFrom, refit};
 pub use writer::Writer;
 use writer::leaf_version;
-pub(crate) use writer::{Base, Lineage, Step};
+pub(crate) use writer::{Base, Contexts, Lineage, Step};
 
 use crate::chat::Counter;
 use crate::model::{Editable, Info, Ix, Nodes, Part};

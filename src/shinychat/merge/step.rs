@@ -68,6 +68,7 @@ impl<N: Nodes> Plan<'_, N> {
             nodes,
             deleted: Vec::new(),
             deleted_state: Default::default(),
+            contexts: Default::default(),
         }
     }
 
@@ -115,8 +116,7 @@ impl<N: Nodes> Plan<'_, N> {
                     _ => stored.summary(self.matching.merged(ix)).version_of(part),
                 };
                 let seen = Seen { own: copy.summary(ix).version_of(part), stored: known };
-                node.parts.retain(|(own, _)| *own != part);
-                node.parts.push((part, seen));
+                node.set_part(part, seen);
             }
         }
         Some(base.into())

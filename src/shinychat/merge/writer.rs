@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 
 use crate::codec::rows::Life;
-use crate::model::{Info, Ix, Nodes, Part, Summary, Tree};
+use crate::model::{Info, Ix, Nodes, Part, StateKey, Summary};
 use crate::tables::{Draft, Slot};
 use crate::{Header, Json, NodeId, Schema};
 
@@ -127,6 +127,11 @@ impl SeenNode {
     pub(crate) fn part(&self, part: Part) -> Seen {
         self.parts.iter().find(|(own, _)| *own == part).map(|&(_, seen)| seen).unwrap_or_default()
     }
+
+    pub(crate) fn set_part(&mut self, part: Part, seen: Seen) {
+        self.parts.retain(|(own, _)| *own != part);
+        self.parts.push((part, seen));
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -153,7 +158,12 @@ pub(crate) struct Base {
     pub(crate) deleted: Vec<SeenNode>,
     /// A hash of each piece of state that those have had at any save.
     pub(crate) deleted_state: HashSet<u64>,
+    /// For the nodes below those.
+    pub(crate) contexts: Contexts,
 }
+
+/// A hash of a node's fold under a key, as a copy has it with its deleted nodes.
+pub(crate) type Contexts = HashMap<(NodeId, StateKey), u64>;
 
 /// The version of the active leaf.
 pub(crate) fn leaf_version(nodes: &impl Nodes) -> u64 {
@@ -183,6 +193,7 @@ impl Base {
             nodes: copy.tree().all().map(|ix| SeenNode::of(copy.tree().id(ix), copy.summary(ix))).collect(),
             deleted: Vec::new(),
             deleted_state: HashSet::default(),
+            contexts: Contexts::default(),
         }
     }
 
@@ -195,10 +206,18 @@ impl Base {
             .collect()
     }
 
-    /// The base of the copy once its deleted nodes are taken out, which leaves `left`.
-    pub(crate) fn keeping(&self, left: &Tree) -> Self {
+    /// The base of the copy once its deleted nodes are taken out, which leaves `left`. Where the writer has not
+    /// changed a node's context, it has not changed the entry, whatever pinning and pruning have made of that.
+    pub(crate) fn keeping(&self, left: &impl Nodes, contexts: &Contexts) -> Self {
         let mut base = self.clone();
-        base.deleted.extend(base.nodes.extract_if(.., |node| left.find(&node.id).is_none()));
+        base.deleted.extend(base.nodes.extract_if(.., |node| left.tree().find(&node.id).is_none()));
+        let mut nodes: HashMap<_, _> = base.nodes.iter_mut().map(|node| (node.id.clone(), node)).collect();
+        for (id, key) in contexts.keys().filter(|&place| self.contexts.get(place) == contexts.get(place)) {
+            if let Some((node, ix)) = nodes.get_mut(id).zip(left.tree().find(id)) {
+                let part = Part::Entry(*key);
+                node.set_part(part, Seen { own: left.summary(ix).version_of(part), ..node.part(part) });
+            }
+        }
         base
     }
 

@@ -152,7 +152,8 @@ impl<'t> Target<'t> {
                 deleted::survivors(&tombstone, (copy.nodes, &copy.info), stored.as_ref(), known.base)
             })
             .transpose()?;
-        let Some(Survivors { record, is_of_deleted, has_deleted_title, deleted_state }) = survivors.flatten()
+        let Some(Survivors { record, is_of_deleted, has_deleted_title, deleted_state, contexts }) =
+            survivors.flatten()
         else {
             return self.merge_into(stored, copy, known, written);
         };
@@ -173,10 +174,13 @@ impl<'t> Target<'t> {
             (info[Counter::TitleSource], info[Counter::Responses]) = (0, 0);
             is_of_deleted.then(|| Draft::new(self.source, self.slot, info))
         });
-        let base = known.base.map(|base| base.keeping(record.tree()));
+        let base = known.base.map(|base| base.keeping(&record, &contexts));
         let mut saving = self.merge_into(stored, &left, Known { base: base.as_ref(), ..known }, written)?;
         if let Some(step) = &mut saving.step {
             step.base.deleted_state = deleted_state;
+            if saving.saved.is_ok() {
+                step.base.contexts = contexts;
+            }
         }
         Ok(saving)
     }

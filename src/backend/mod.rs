@@ -18,7 +18,7 @@ pub(crate) use self::encryption::Guarded;
 pub use self::file::faults;
 #[cfg(feature = "fuzzing")]
 pub use self::file::fuzz_log;
-pub(crate) use self::file::{backup, sync_name};
+pub(crate) use self::file::{backup, is_store, sync_name};
 use self::location::Kind;
 pub use self::location::{display_location, is_database};
 use crate::{Error, Result};

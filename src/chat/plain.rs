@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::replacement::Replacement;
+use super::replacement::common_start;
 use super::{NewExchange, PLAIN, TURNS, capture};
 use crate::model::{Editable, Ix, Nodes};
 use crate::{Json, Message, Result, StateEntry, fold};
@@ -175,7 +176,7 @@ pub(crate) fn turns_of_messages(nodes: &impl Nodes, ix: Ix) -> Result<Option<Sta
 
 /// What a node's turns become when it shows `new` in place of `old`.
 pub(crate) fn following(own: &StateEntry, old: &[Message], new: &[Message]) -> Json {
-    let kept = old.iter().zip(new).take_while(|(old, new)| old == new).count();
+    let kept = common_start(old, new);
     let added = new[kept..].iter().map(|message| as_plain(message).json().clone());
     if own.data == Json::array(old) {
         Json::array(old[..kept].iter().map(|message| message.json().clone()).chain(added))

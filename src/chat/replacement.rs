@@ -123,7 +123,7 @@ fn added_by(nodes: &impl Nodes, ix: Ix) -> Result<Vec<Gist>> {
     Ok(nodes.shown(ix)?.iter().map(|message| gist(message.json().clone())).collect())
 }
 
-fn common_start<T: PartialEq>(a: &[T], b: &[T]) -> usize {
+pub(super) fn common_start<T: PartialEq>(a: &[T], b: &[T]) -> usize {
     a.iter().zip(b).take_while(|(a, b)| a == b).count()
 }
 

@@ -1,6 +1,8 @@
 //! The start of the file: redb's header in the first sector, and ours, the layout, in the second.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
 
 use super::disk::Disk;
 use super::failure::{Attempt, not_a_store};
@@ -162,6 +164,14 @@ fn remove_fence(start: &mut [u8]) {
     if start.starts_with(&FENCE) {
         start[..FENCE.len()].copy_from_slice(&MAGIC[..FENCE.len()]);
     }
+}
+
+/// Whether there is a file here that starts as a store does.
+pub(crate) fn is_store(path: &Path) -> bool {
+    let mut start = [0; FENCE.len()];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && MAGIC.starts_with(&start)
 }
 
 pub(super) fn check_magic(disk: &Disk) -> Attempt {

@@ -30,6 +30,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 pub(crate) use self::disk::sync_name;
+pub(crate) use self::header::is_store;
 #[cfg(feature = "fuzzing")]
 pub use self::log::frame::fuzz as fuzz_log;
 pub(crate) use self::place::backup;

@@ -46,7 +46,7 @@ impl Bundle {
             _ = File::open(path).and_then(|file| file.take(4).read_to_end(&mut start));
         }
         let (kind, mut names) = match &start[..] {
-            b"redb" => return Err(Self::store_error(path)),
+            _ if crate::backend::is_store(path) => return Err(Self::store_error(path)),
             b"PK\x03\x04" | b"PK\x05\x06" => open_zip(path, metadata.len())?,
             _ if metadata.is_dir() => (Kind::Folder, list(path, true).map_err(failed)?),
             _ => (Kind::File, Vec::new()),

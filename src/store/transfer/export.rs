@@ -1,7 +1,7 @@
 //! From a store into files.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, ErrorKind, Read, Write};
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use super::{NoteKind, Subject, Transfer, TransferOptions, own};
@@ -213,11 +213,7 @@ pub(super) fn create_file(
     fill: impl FnOnce(&File) -> Result<Transfer>,
 ) -> Result<Transfer> {
     let (failed, exists) = (|error| Error::io(path, error), path.symlink_metadata().is_ok());
-    let mut start = [0; 4];
-    if path.is_file()
-        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-        && start == *b"redb"
-    {
+    if crate::backend::is_store(path) {
         return Err(Error::operation(format!("{path:?} is a store, which an export never overwrites")));
     }
     if exists && !overwrite {

@@ -57,7 +57,7 @@ fn strings(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> + '_ {
     let mut at = 0;
     std::iter::from_fn(move || {
         let start = at + bytes.get(at..)?.iter().position(|&byte| byte == b'"')?;
-        at = scan::string_end(bytes, start).0;
+        at = scan::string_end(bytes, start);
         Some(start..at)
     })
 }

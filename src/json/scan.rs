@@ -25,19 +25,23 @@ pub(crate) fn special(bytes: &[u8], mut at: usize) -> usize {
     at.min(bytes.len())
 }
 
-/// The position after the string that opens at `start`, and whether it has escapes.
+/// The position after the string that opens at `start`.
 #[inline]
-pub(crate) fn string_end(bytes: &[u8], start: usize) -> (usize, bool) {
-    let (mut at, mut escapes) = (start + 1, false);
-    loop {
-        at = special(bytes, at);
-        match bytes.get(at) {
-            Some(b'"') => return (at + 1, escapes),
-            Some(b'\\') => (at, escapes) = (at + 2, true),
-            Some(_) => at += 1,
-            None => return (bytes.len(), escapes),
+pub(crate) fn string_end(bytes: &[u8], start: usize) -> usize {
+    // Most strings are keys, which end before a vectorised search has paid for itself.
+    let near = bytes.get(..start + 17).unwrap_or(bytes);
+    let mut at = special(near, start + 1);
+    if near.get(at) == Some(&b'"') {
+        return at + 1;
+    }
+    while let Some(found) = bytes.get(at..).and_then(|rest| memchr::memchr(b'"', rest)) {
+        let backslashes = bytes[..at + found].iter().rev().take_while(|&&byte| byte == b'\\').count();
+        at += found + 1;
+        if backslashes % 2 == 0 {
+            return at;
         }
     }
+    bytes.len()
 }
 
 /// The position after the value that starts at `start`.
@@ -45,7 +49,7 @@ pub(crate) fn value_end(bytes: &[u8], start: usize) -> usize {
     let (mut at, mut depth) = (start, 0usize);
     while let Some(byte) = bytes.get(at) {
         match byte {
-            b'"' => at = string_end(bytes, at).0,
+            b'"' => at = string_end(bytes, at),
             b'[' | b'{' => (at, depth) = (at + 1, depth + 1),
             b']' | b'}' | b',' if depth == 0 => return at,
             b']' | b'}' => (at, depth) = (at + 1, depth - 1),
@@ -66,7 +70,7 @@ pub(crate) fn depth(bytes: &[u8]) -> usize {
     let (mut at, mut depth, mut deepest) = (0, 0usize, 0);
     while let Some(byte) = bytes.get(at) {
         match byte {
-            b'"' => at = string_end(bytes, at).0 - 1,
+            b'"' => at = string_end(bytes, at) - 1,
             b'[' | b'{' => (depth, deepest) = (depth + 1, deepest.max(depth + 1)),
             b']' | b'}' => depth = depth.saturating_sub(1),
             _ => {}
@@ -95,7 +99,7 @@ pub(crate) fn key(text: &str, at: usize) -> Option<(&str, usize)> {
     if bytes.get(at) != Some(&b'"') {
         return None;
     }
-    let end = string_end(bytes, at).0;
+    let end = string_end(bytes, at);
     (bytes.get(end) == Some(&b':')).then_some((text.get(at + 1..end - 1)?, end + 1))
 }
 
@@ -112,6 +116,19 @@ pub(crate) fn members(object: &str) -> impl Iterator<Item = (&str, Range<usize>)
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_string_ends_at_its_first_quote_that_is_not_escaped() {
+        for escapes in ["", r#"\""#, r"\\", r#"\\\""#, r"\n\\\\", r#"\"\"\\"#] {
+            for (before, after) in (0..40).flat_map(|before| [(before, 0), (before, 1), (before, 40)]) {
+                let string = format!(r#""{}{escapes}{}""#, "a".repeat(before), "b".repeat(after));
+                let list = format!(r#"[{string},"c"]"#);
+                assert_eq!(super::string_end(list.as_bytes(), 1), 1 + string.len(), "{string}");
+                let unended = &string.as_bytes()[..string.len() - 1];
+                assert_eq!(super::string_end(unended, 0), unended.len(), "{string}");
+            }
+        }
+    }
+
     #[test]
     fn special_finds_exactly_quotes_backslashes_and_controls() {
         for byte in 0..=u8::MAX {

@@ -48,7 +48,7 @@ impl<'a> Iterator for Tokens<'a> {
         let start = self.at + usize::from(matches!(bytes.get(self.at)?, b',' | b':'));
         let (token, end) = match bytes.get(start)? {
             b'"' => {
-                let end = scan::string_end(bytes, start).0;
+                let end = scan::string_end(bytes, start);
                 let string = Escaped(self.text.get(start + 1..end - 1)?);
                 (if bytes.get(end) == Some(&b':') { Token::Key(string) } else { Token::String(string) }, end)
             }

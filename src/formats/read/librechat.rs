@@ -49,7 +49,7 @@ fn flatten(list: &Json) -> Vec<(Fields<'_>, Option<usize>)> {
                 Vec::push(members, (key, list.slice(start..end)));
                 end
             }
-            (b'"', None) => scan::string_end(bytes, at).0,
+            (b'"', None) => scan::string_end(bytes, at),
             (b'{', None) => {
                 messages.push((Vec::new(), open.last().copied()));
                 open.push(messages.len() - 1);

@@ -30,11 +30,13 @@ impl Envelope {
 
     pub(super) fn read(json: &Json) -> Result<Self> {
         let (mut chat_id, mut scope, mut named, mut record, mut original) = (None, None, true, None, None);
+        let mut written = None;
         for (key, value) in json.members() {
             match key.raw() {
                 "chat_id" => chat_id = value.as_text(),
                 "scope" => scope = value.as_text(),
                 "named" => named = value.as_bool() != Some(false),
+                "written_at" => written = value.as_text(),
                 "record" => record = Some(value),
                 "original" => original = Some(value).filter(|value| !value.is_null()),
                 "schema_version" | "nodes" => return Self::bare(json),
@@ -53,7 +55,6 @@ impl Envelope {
             .map(RecordV1::from_json)
             .transpose()
             .map_err(|error| error.within("original"))?;
-        let written = json.get("written_at").and_then(|time| time.as_text());
         let written =
             written.map(|time| time.escaped().parse::<Timestamp>()).transpose()?.map(|time| time.micros());
         Ok(Self { original, written, ..Self::new(Some(partition), repair::record(&record)?) })

@@ -135,7 +135,8 @@ impl Sources {
 fn read_entry(entry: &Entry, selection: &Selection) -> Result<Envelope> {
     let json = entry.json()?;
     let Some(imported) = formats::read::conversation(&json, entry) else {
-        return if Envelope::is_record(&json) { Envelope::read(&json) } else { Err(Entry::unknown(&json)) };
+        return Envelope::read(&json)
+            .map_err(|error| if Envelope::is_record(&json) { error } else { Entry::unknown(&json) });
     };
     let Imported { record, owner, repairs, made_from } = imported?;
     // A scope says where one user's export goes. Among several users, it picks one, and never mixes them.

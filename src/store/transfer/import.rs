@@ -29,22 +29,27 @@ impl Store {
     ) -> Result<Transfer> {
         let (sources, mut tally) = (Sources::find(sources)?, Transfer::default());
         let (count, mut passed) = (sources.count(), 0);
-        let mut items = sources.into_items().peekable();
-        while let Some(item) = items.peek() {
-            match parcel(item, &options.selection) {
-                Parcel { prepared: Ok(Some(_)), .. } => break,
+        let (mut items, mut first) = (sources.into_items(), None);
+        for item in &mut items {
+            match parcel(&item, &options.selection) {
                 Parcel { prepared: Ok(None), .. } => {}
                 Parcel { prepared: Err(error), subject, .. } => tally.fail(&subject, &error),
+                ready => {
+                    first = Some(ready);
+                    break;
+                }
             }
             crate::wait::check_interrupt()?;
             passed += 1;
-            items.next();
         }
-        if items.peek().is_none() && (tally.failed > 0 || options.selection != Selection::default()) {
+        if first.is_none() && (tally.failed > 0 || options.selection != Selection::default()) {
             return Ok(tally);
         }
-        let total = count.map(|count| count - passed);
-        open()?.receive((items, total), |item| parcel(&item, &options.selection), options, tally)
+        // The first is ready, and the others are still to be read.
+        let all = first.into_iter().map(Ok).chain(items.map(Err));
+        let prepare =
+            |own: Result<Parcel, Item>| own.unwrap_or_else(|item| parcel(&item, &options.selection));
+        open()?.receive((all, count.map(|count| count - passed)), prepare, options, tally)
     }
 }
 

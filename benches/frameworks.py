@@ -111,6 +111,9 @@ async def mean_times(calls: Sequence[Callable[[], Any]], runs: int) -> list[floa
 
 
 async def compare_turns(name: str, ours: Chat, theirs: Chat, lengths: Sequence[int]) -> None:
+    # LangGraph's own first calls are slow, and would count against whoever goes first.
+    Chat(None).turn()
+    await Chat(None).async_turn()
     for length in lengths:
         await theirs.skip_to(ours.play_to(length - TIMED[length]))
         calls = [chat.async_turn if "async" in name else chat.turn for chat in (ours, theirs)]

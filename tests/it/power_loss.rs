@@ -188,6 +188,7 @@ fn writer() {
     let _watch = recording.watch(directory);
     let store = options().open(&location).unwrap();
     store.create(&ada(), &id, "Tides").unwrap();
+    recording.acknowledge(writer);
     println!("ready");
     std::io::stdin().read_line(&mut String::new()).unwrap();
     for number in 0..20 {
@@ -219,11 +220,11 @@ fn processes_that_share_the_log_lose_nothing() {
     assert!(writers.into_iter().all(|writer| writer.wait_with_output().unwrap().status.success()));
     recording.cut_everywhere(|store, acknowledged| {
         acknowledged.into_iter().enumerate().all(|(writer, count)| {
-            let shown = store.transcript(&ada(), &writer.to_string()).or_else(|error| match error {
-                Error::ConversationNotFound { .. } => Ok(Vec::new()),
-                error => Err(error),
-            });
-            [2 * count, 2 * count + 2].contains(&shown.unwrap().len())
+            let calls = match store.transcript(&ada(), &writer.to_string()) {
+                Err(Error::ConversationNotFound { .. }) => 0,
+                shown => 1 + shown.unwrap().len() / 2,
+            };
+            [count, count + 1].contains(&calls)
         })
     });
 }

@@ -28,7 +28,7 @@ impl<'a> Outline<'a> {
     fn add(&mut self, rest: &mut &'a [u8], is_kind: bool, depth: usize) -> Option<()> {
         let (start, token) = (*rest, msgpack::token(rest).filter(|_| depth < DEEPEST)?);
         let own = start.get(..start.len() - rest.len())?;
-        // An empty value stands for each of its type.
+        // Of a number or a text, only the type goes into the form.
         let in_form: &[u8] = match token {
             Token::Bin | Token::Ext(..) => return None,
             Token::Int(_) if !is_kind => &[0],

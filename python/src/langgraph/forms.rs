@@ -58,7 +58,7 @@ impl<'a> Forms<'a> {
         self.0.entry(form).or_insert_with(|| {
             let (py, mut rest) = (message.py(), leaves.iter());
             let literal = template.refilled(py, &mut |_| leaf(py, rest.next()?))?;
-            // A template takes its own containers on trust, so it is shown a copy.
+            // `matches` does not look into a container that is the template's own, so it is given a copy.
             let is_literal = rest.next().is_none() && literal.matches(&template.copy(py, classes).ok()?);
             (is_literal && !message.get_type().is(&classes.chunk))
                 .then(|| Example { template: Arc::clone(template), leaves })

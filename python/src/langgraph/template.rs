@@ -23,7 +23,7 @@ pub struct Classes {
 pub enum Template {
     /// A value that cannot change.
     Leaf(Py<PyAny>),
-    /// Its contents are its keys and values, by turns. The dict has those that are not nested.
+    /// Its contents are its keys and values, by turns. A copy starts from the dict, and then sets the nested values.
     Dict(Py<PyDict>, Contents),
     List(Contents),
     Model(Box<Model>),
@@ -31,7 +31,7 @@ pub enum Template {
 
 pub struct Contents {
     objects: Box<[Py<PyAny>]>,
-    /// The templates of those that are not leaves, or not the ones in their dict, each with its position.
+    /// The templates of the containers among them, and of the leaves that were refilled, each with its position.
     nested: Box<[(usize, Template)]>,
 }
 
@@ -129,7 +129,7 @@ impl Template {
     }
 
     /// The same form, with what `leaf` gives for each key and leaf in turn. None for a model with extra fields.
-    /// With other keys it can be matched, but not copied.
+    /// A copy would still have the old keys, so change those only in order to call `matches`.
     pub fn refilled(
         &self,
         py: Python<'_>,

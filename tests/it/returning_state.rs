@@ -239,3 +239,38 @@ fn a_capture_on_a_deleted_node_leaves_the_stored_context_of_those_below() {
         assert_eq!(store.turns(&ada(), "c", Some("later")).unwrap(), turns(&["theirs"]));
     });
 }
+
+#[test]
+fn a_deletion_elsewhere_does_not_stop_a_tab_from_redacting_its_turns() {
+    with_both_copies(|store, read| {
+        put(store, &v2("c", &["hunter2", "b", "z"]));
+        let mut tab = read();
+        store.delete_branch(&ada(), "c", "z").unwrap();
+        tab.capture_turns("hunter2", &turns(&["redacted"]), None).unwrap();
+        tab.capture_turns("b", &turns(&["redacted", "b"]), None).unwrap();
+        put(store, &tab);
+        assert_eq!(store.turns(&ada(), "c", Some("b")).unwrap(), turns(&["redacted", "b"]));
+    });
+}
+
+#[test]
+fn a_tool_result_that_repeats_the_question_is_not_taken_for_it() {
+    with_both_copies(|store, read| {
+        put(store, &v2("c", &["a", "secret"]));
+        let mut tab = read();
+        store.delete_branch(&ada(), "c", "secret").unwrap();
+        tab.capture_turns("secret", &turns(&["summary"]), None).unwrap();
+        tab.append(&exchange("Paris")).unwrap();
+        let call = json!({"content_type": "tool_request", "name": "weather", "arguments": {"city": "Paris"}});
+        let result = json!({"content_type": "tool_result", "value": "20", "request": call});
+        let own = json(json!([
+            turn("user", "Paris"),
+            {"role": "assistant", "contents": [call]},
+            {"role": "user", "contents": [result]},
+            turn("assistant", "Sunny."),
+        ]));
+        tab.capture_turns("Paris", &own, None).unwrap();
+        put(store, &tab);
+        assert_eq!(store.turns(&ada(), "c", None).unwrap(), own);
+    });
+}

@@ -11,9 +11,11 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::merge::{Base, Contexts, before_renaming, outlived};
 use crate::chat::TURNS;
 use crate::codec::rows::{Deletion, Tombstone};
-use crate::model::{Info, Ix, Nodes, Part, Shown, hash_all};
+use crate::model::{Info, Ix, Nodes, Part, Shown, StateKey, hash_all};
 use crate::tables::{Draft, Head};
-use crate::{Exchange, Header, Json, Message, Mode, Record, Result, Schema, StateEntry, Status, Timestamp};
+use crate::{
+    Exchange, Header, Json, Message, Mode, NodeId, Record, Result, Schema, StateEntry, Status, Timestamp,
+};
 
 fn short(kind: u64, numbers: [u64; 2]) -> [u8; 4] {
     (hash_all([kind, numbers[0], numbers[1]]) as u32).to_le_bytes()
@@ -151,7 +153,9 @@ pub(crate) struct Survivors {
     pub(crate) is_of_deleted: bool,
     /// Its title is one that was deleted.
     pub(crate) has_deleted_title: bool,
-    /// For the writer's base.
+    /// See `Incoming::independent`.
+    pub(crate) independent: HashSet<(NodeId, StateKey)>,
+    /// This and the next are for the writer's base.
     pub(crate) deleted_state: HashSet<u64>,
     pub(crate) contexts: Contexts,
 }
@@ -305,11 +309,14 @@ fn without(
     let contents = contents.into_iter().flatten().map(Into::into).collect();
     let record = Record::assemble(Header::from_stored(info, None), tree, contents);
     let has_deleted_title = tombstone.has(of_title(info));
+    let (contexts, mut independent) = (scrubber.contexts()?, state::cut_off(copy, is_gone));
+    independent.extend(base.iter().flat_map(|base| base.unchanged(&contexts)).cloned());
     Ok(Survivors {
         record,
         is_of_deleted,
         has_deleted_title,
-        contexts: scrubber.contexts()?,
+        independent,
+        contexts,
         deleted_state: scrubber.deleted,
     })
 }

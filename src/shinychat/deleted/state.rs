@@ -15,7 +15,7 @@ use crate::model::{Ix, Nodes, Part, StateKey, Wanted, hash_all};
 use crate::shinychat::merge::Contexts;
 use crate::shinychat::stored;
 use crate::tables::Draft;
-use crate::{Error, Exchange, Json, Mode, Result, Schema, StateEntry, Text, V1Node};
+use crate::{Error, Exchange, Json, Message, Mode, NodeId, Result, Schema, StateEntry, Text, V1Node};
 
 /// The keys under which a capture pins the nodes below.
 const PINNED: [StateKey; 3] = [TURNS, VALUES, PROMPT];
@@ -147,16 +147,28 @@ pub(super) fn refill_pins(
     Ok(())
 }
 
+/// The nodes, each with a key, whose fold starts at a snapshot on a deleted node just above. Pruning takes that
+/// snapshot away, so they would seem to inherit from further up.
+pub(super) fn cut_off(copy: &impl Nodes, is_gone: impl Fn(Ix) -> bool) -> HashSet<(NodeId, StateKey)> {
+    let (tree, mut found) = (copy.tree(), HashSet::default());
+    for ix in tree.all().filter(|&ix| !is_gone(ix)) {
+        let above = tree.ancestry(tree.parent(ix)).take_while(|&own| is_gone(own));
+        let labels = above.flat_map(|own| &copy.summary(own).entries).map(|entry| &entry.label);
+        found.extend(
+            labels.filter(|label| label.stands_alone()).map(|label| (tree.id(ix).clone(), label.key)),
+        );
+    }
+    found
+}
+
 /// The hashes of the turns that a snapshot has before the exchange's question, and of its other turns.
 fn earlier_and_own_turns(exchange: &Exchange) -> (Vec<u64>, Vec<u64>) {
     let Some(entry) = exchange.entry(StateEntry::TURNS) else { return Default::default() };
     let turns: Vec<Piece> = pieces(TURNS, &entry.data).collect();
     let question = exchange.input.as_ref().filter(|_| entry.mode == Mode::Snapshot);
-    let start = question.map(|input| Json::from(&*input.text())).and_then(|text| {
-        turns.iter().rposition(|turn| {
-            turn.value.get("role").is_some_and(|role| role.as_str() == "\"user\"")
-                && turn.value.as_str().contains(text.as_str())
-        })
+    let start = question.map(Message::text).filter(|text| !text.is_empty()).and_then(|text| {
+        let asks = |turn: Message| turn.has_role("user") && turn.text() == text;
+        turns.iter().rposition(|turn| Message::new(turn.value.clone()).is_ok_and(asks))
     });
     let mut hashes = turns.iter().map(|turn| turn.hash);
     (hashes.by_ref().take(start.unwrap_or(0)).collect(), hashes.collect())

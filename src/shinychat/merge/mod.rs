@@ -20,6 +20,7 @@ mod step;
 mod writer;
 
 pub(crate) use assign::assign_all;
+use foldhash::HashSet;
 use judge::{Verdict, Verdicts};
 pub(crate) use matching::before_renaming;
 use matching::{Matching, SeenNodes};
@@ -29,7 +30,7 @@ use writer::leaf_version;
 pub(crate) use writer::{Base, Contexts, Lineage, Step};
 
 use crate::chat::Counter;
-use crate::model::{Editable, Info, Ix, Nodes, Part};
+use crate::model::{Editable, Info, Ix, Nodes, Part, StateKey};
 use crate::tables::{Author, Draft};
 use crate::{Error, Exchange, Json, Message, NodeId, Result, Schema};
 
@@ -54,7 +55,9 @@ pub(crate) struct Incoming<'a, N> {
     pub(crate) is_converting: bool,
     /// It is what is left of a copy that had deleted nodes.
     pub(crate) is_pruned: bool,
-    /// They were deleted with the whole conversation.
+    /// The nodes below those, each with a key under which, for its writer, it does not follow a change further up.
+    pub(crate) independent: Option<&'a HashSet<(NodeId, StateKey)>>,
+    /// The deleted nodes went with the whole conversation.
     pub(crate) is_of_deleted: bool,
     /// A deleted conversation had its title.
     pub(crate) has_deleted_title: bool,
@@ -69,6 +72,7 @@ impl<'a, N: Nodes> Incoming<'a, N> {
             origin,
             is_converting: false,
             is_pruned: false,
+            independent: None,
             is_of_deleted: false,
             has_deleted_title: false,
         }

@@ -9,6 +9,8 @@
 
 use std::collections::BTreeSet;
 
+use foldhash::HashSet;
+
 use super::judge::Verdict;
 use super::matching::Matching;
 use super::{Incoming, Origin, files};
@@ -17,7 +19,7 @@ use crate::chat::{TURNS, VALUES, plain, state};
 use crate::fold::Fold;
 use crate::model::{Editable, Ix, Nodes, Part, StateKey};
 use crate::tables::Draft;
-use crate::{Json, Result, StateEntry, Status, Text};
+use crate::{Json, NodeId, Result, StateEntry, Status, Text};
 
 pub(super) struct Pin {
     /// In the merged tree.
@@ -58,9 +60,9 @@ pub(super) fn find(
             .flat_map(|&root| &stored.summary(root).entries)
             .map(|entry| entry.label.key),
     );
-    let (mut pins, is_import, is_pruned) = (Vec::new(), copy.origin != Origin::Live, copy.is_pruned);
+    let (mut pins, is_import, independent) = (Vec::new(), copy.origin != Origin::Live, copy.independent);
     for key in keys.into_iter().filter(|_| matching.changes_something()) {
-        Pinning { stored, copy: copy.nodes, matching, is_import, is_pruned, key }.find(&mut pins)?;
+        Pinning { stored, copy: copy.nodes, matching, is_import, independent, key }.find(&mut pins)?;
     }
     Ok(pins)
 }
@@ -106,7 +108,7 @@ struct Pinning<'a, N> {
     copy: &'a N,
     matching: &'a Matching,
     is_import: bool,
-    is_pruned: bool,
+    independent: Option<&'a HashSet<(NodeId, StateKey)>>,
     key: StateKey,
 }
 
@@ -162,10 +164,12 @@ impl<N: Nodes> Pinning<'_, N> {
                 .or(Some(Verdict::Take)),
             None => matching.differing.get(&here).map(|verdicts| verdicts.of(part)),
         };
+        let is_independent = || {
+            self.independent.is_some_and(|all| all.contains(&(self.copy.tree().id(here).clone(), self.key)))
+        };
         match verdict {
             Some(Verdict::Take) => Like::Copy,
-            // A pruned copy's folds prove nothing: the pin that kept one may have gone with a deleted node.
-            None | Some(Verdict::Same) if !self.is_pruned => Like::Both,
+            None | Some(Verdict::Same) if !is_independent() => Like::Both,
             _ => Like::Stored,
         }
     }

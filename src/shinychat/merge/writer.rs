@@ -158,7 +158,7 @@ pub(crate) struct Base {
     pub(crate) deleted: Vec<SeenNode>,
     /// A hash of each piece of state that those have had at any save.
     pub(crate) deleted_state: HashSet<u64>,
-    /// For the nodes below those.
+    /// Of the nodes below deleted ones, at the last save.
     pub(crate) contexts: Contexts,
 }
 
@@ -206,13 +206,18 @@ impl Base {
             .collect()
     }
 
-    /// The base of the copy once its deleted nodes are taken out, which leaves `left`. Where the writer has not
-    /// changed a node's context, it has not changed the entry, whatever pinning and pruning have made of that.
+    /// Those of the contexts that are as at the last save.
+    pub(crate) fn unchanged<'a>(&'a self, now: &'a Contexts) -> impl Iterator<Item = &'a (NodeId, StateKey)> {
+        now.keys().filter(|&place| self.contexts.get(place) == now.get(place))
+    }
+
+    /// The base of the copy once its deleted nodes are taken out, which leaves `left`. Where a context is unchanged,
+    /// so is the entry: only a pin or the pruning can have made it differ.
     pub(crate) fn keeping(&self, left: &impl Nodes, contexts: &Contexts) -> Self {
         let mut base = self.clone();
         base.deleted.extend(base.nodes.extract_if(.., |node| left.tree().find(&node.id).is_none()));
         let mut nodes: HashMap<_, _> = base.nodes.iter_mut().map(|node| (node.id.clone(), node)).collect();
-        for (id, key) in contexts.keys().filter(|&place| self.contexts.get(place) == contexts.get(place)) {
+        for (id, key) in self.unchanged(contexts) {
             if let Some((node, ix)) = nodes.get_mut(id).zip(left.tree().find(id)) {
                 let part = Part::Entry(*key);
                 node.set_part(part, Seen { own: left.summary(ix).version_of(part), ..node.part(part) });

@@ -152,8 +152,14 @@ impl<'t> Target<'t> {
                 deleted::survivors(&tombstone, (copy.nodes, &copy.info), stored.as_ref(), known.base)
             })
             .transpose()?;
-        let Some(Survivors { record, is_of_deleted, has_deleted_title, deleted_state, contexts }) =
-            survivors.flatten()
+        let Some(Survivors {
+            record,
+            is_of_deleted,
+            has_deleted_title,
+            independent,
+            deleted_state,
+            contexts,
+        }) = survivors.flatten()
         else {
             return self.merge_into(stored, copy, known, written);
         };
@@ -163,6 +169,7 @@ impl<'t> Target<'t> {
         }
         let left = Incoming {
             is_pruned: true,
+            independent: Some(&independent),
             is_of_deleted,
             has_deleted_title,
             ..Incoming::new(&record, copy.info.clone(), copy.details.clone(), copy.origin)

@@ -19,7 +19,7 @@ use super::header::Layout;
 use super::locks::WRITER;
 use super::storage::{self, Pages, Storage};
 use super::{os, pieces, place, snapshot, space};
-use crate::backend::{FORMAT, Read, Table};
+use crate::backend::{Bounds, FORMAT, Read, Table};
 use crate::wait::check_interrupt;
 use crate::{Error, Result};
 
@@ -79,6 +79,17 @@ impl Draft {
     /// Fills an empty draft with all of `rows`, which have its format.
     pub(super) fn fill(&self, rows: &dyn Read) -> Result<()> {
         let tables = snapshot::tables_of(rows.format());
+        let mut is_empty = true;
+        for &table in tables {
+            rows.range(table, &Bounds { limit: 1, ..Bounds::prefix(table, &[]) }, &mut |_, _| {
+                is_empty = false;
+                Ok(())
+            })?;
+        }
+        // Another commit would only make it larger than a new store.
+        if is_empty {
+            return Ok(());
+        }
         self.edit(|transaction| tables.iter().try_for_each(|&table| self.copy(rows, table, transaction)))?;
         let len = self.pages.len().map_err(|error| Error::io(&self.target, error))?;
         if len <= LARGEST_TO_TIDY { self.tidy(CompactionMode::Balanced) } else { Ok(()) }

@@ -74,6 +74,9 @@ fn compaction_erases_what_was_only_ever_in_the_log() {
 
 #[test]
 fn compaction_never_leaves_the_store_larger() {
+    let (_directory, path) = place();
+    let unused = open(&path, true).unwrap().compact().unwrap();
+    assert!(unused.bytes_after <= unused.bytes_before, "{unused:?}");
     for rows in [0, 1, 40, 3000] {
         let (directory, path) = place();
         backup(&*filled(&directory.path().join("source"), rows, 1100), &path).unwrap();

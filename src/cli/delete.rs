@@ -4,34 +4,48 @@ use std::path::PathBuf;
 
 use super::args::{Delete, Partitions, Prune};
 use super::terminal::{self, print_json};
-use super::{Exit, Out, quantity, read, status};
-use crate::{Describe, Error, Json, ListEntry, Partition, Selection};
+use super::{Exit, Failure, Out, quantity, read, status};
+use crate::{Describe, Error, Json, ListEntry, Partition, Selection, Store};
 
 type Listed = [(Partition, ListEntry)];
 
 pub(super) fn delete(Delete { of, id, consent }: &Delete, out: Out<'_>) -> Exit {
     let store = of.whole.place.open()?;
+    // What the app has already deleted may still have folders.
+    let found_nothing = |failure: Failure, out: Out<'_>| {
+        let folders = folders(&store, &of.names.select(id.as_ref()), &[])?;
+        if !folders.is_empty() {
+            report(of, (0, &[]), &folders, consent.dry_run, out)?;
+        }
+        Err(failure)
+    };
     if let Some(id) = id {
-        let partition = read::locate(&store, &of.names, id)?;
+        let partition = match read::locate(&store, &of.names, id) {
+            Err(missing @ Failure::Store(Error::ConversationNotFound { .. })) => {
+                return found_nothing(missing, out);
+            }
+            located => located?,
+        };
         // Damage elsewhere in the partition must not stand in the way.
         let listed = store
             .list_all(&Selection { id: Some(id.clone()), ..(&partition).into() }, None, None)
             .unwrap_or_default();
         if !consent.dry_run && !store.delete(&partition, id)? {
-            return Err(read::missing(id));
+            return found_nothing(read::missing(id), out);
         }
-        let folders = store.legacy_folders(&partition, Some(id));
-        return report(of, (1, &listed), &folders, consent.dry_run, out);
+        return report(of, (1, &listed), &store.legacy_folders(&partition, Some(id))?, consent.dry_run, out);
     }
-    let lists = store.select_all(&of.names.select(None))?.partitions;
+    let selection = of.names.select(None);
+    let lists = store.select_all(&selection)?.partitions;
     let listed: Vec<_> = lists
         .iter()
         .flat_map(|list| list.entries.iter().map(|entry| (list.partition.clone(), entry.clone())))
         .collect();
-    let folders: Vec<_> = lists.iter().flat_map(|list| store.legacy_folders(&list.partition, None)).collect();
     if listed.is_empty() {
-        return Err(Error::NothingSelected.into());
-    } else if consent.dry_run {
+        return found_nothing(Error::NothingSelected.into(), out);
+    }
+    let folders = folders(&store, &selection, &listed)?;
+    if consent.dry_run {
         return report(of, (listed.len() as u64, &listed), &folders, true, out);
     }
     consent.ask(&format!(
@@ -60,11 +74,15 @@ pub(super) fn prune(
         consent.ask(&format!("delete {}", total(doomed.len() as u64, &doomed)))?;
         doomed = store.delete_listed(&doomed)?;
     }
-    let folders: Vec<_> = doomed
-        .iter()
-        .flat_map(|(partition, entry)| store.legacy_folders(partition, Some(&entry.id)))
-        .collect();
-    report(of, (doomed.len() as u64, &doomed), &folders, consent.dry_run, out)
+    let ids: Vec<_> = doomed.iter().map(|(partition, entry)| (partition, Some(entry.id.as_str()))).collect();
+    report(of, (doomed.len() as u64, &doomed), &store.legacy_folders_of(&ids)?, consent.dry_run, out)
+}
+
+/// The legacy folders of all that is selected, whether it is `listed` or was deleted before.
+fn folders(store: &Store, selection: &Selection, listed: &Listed) -> crate::Result<Vec<PathBuf>> {
+    let mut owners = store.legacy_owners(selection)?;
+    owners.extend(listed.iter().map(|(partition, _)| partition.clone()));
+    store.legacy_folders_of(&owners.iter().map(|owner| (owner, selection.id.as_deref())).collect::<Vec<_>>())
 }
 
 fn total(count: u64, listed: &Listed) -> String {

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use turntree::{Error, Json, NewExchange, TransferOptions};
+use turntree::{Error, Json, NewExchange, Partition, TransferOptions};
 
 use crate::command::{ask, run};
 use crate::history::history;
@@ -157,9 +157,9 @@ fn stats_backup_and_the_library_agree_on_history_that_is_not_imported() {
 #[test]
 fn delete_and_prune_name_the_folders_that_still_hold_the_text() {
     let site = adopting(&["a", "b", "c"]);
-    let [owner] = &site.open().legacy_folders(&ada(), None)[..] else { panic!("one folder") };
+    let [owner] = &site.open().legacy_folders(&ada(), None).unwrap()[..] else { panic!("one folder") };
     assert_eq!(names(owner), ["a", "b", "c"].map(PathBuf::from));
-    assert!(site.open().legacy_folders(&ada(), Some("..")).is_empty());
+    assert!(site.open().legacy_folders(&ada(), Some("..")).unwrap().is_empty());
     assert!(run(&site, "delete a").1.ends_with(&format!("remove:\n  {}\n", owner.join("a").display())));
     assert_eq!(
         ask(&site, "delete --scope ada@example.com --dry-run --json")["legacy_folders"],
@@ -169,6 +169,45 @@ fn delete_and_prune_name_the_folders_that_still_hold_the_text() {
     put(&site.open(), &v1("only-stored", &["a"]));
     let pruned = ask(&site, "prune --max-size 0 --yes --json");
     assert_eq!((&pruned["deleted"], &pruned["legacy_folders"]), (&json!(2), &json!([owner.join("c")])));
+}
+
+#[test]
+fn the_folders_of_a_moved_conversation_are_named_under_its_former_owner() {
+    let site = adopting(&["a", "b", "c", "d"]);
+    let (store, bob, eve) = (site.open(), Partition::new("chat", "bob"), Partition::new("chat", "eve"));
+    let owner = store.legacy_folders(&ada(), None).unwrap().remove(0);
+    let folders = |ids: &[&str]| json!(ids.iter().map(|id| owner.join(id)).collect::<Vec<_>>());
+    for id in ["a", "b", "c"] {
+        store.move_to(&ada(), &bob, Some(id)).unwrap();
+    }
+    // Ada still has hers, so its folder is not that of Eve's conversation.
+    store.create(&eve, "d", "Another").unwrap();
+    assert_eq!(ask(&site, "delete d --scope eve --json")["legacy_folders"], json!([]));
+    assert_eq!(json!(store.legacy_folders(&eve, Some("a")).unwrap()), json!([]));
+
+    assert_eq!(ask(&site, "delete a --json")["legacy_folders"], folders(&["a"]));
+    let pruned = ask(&site, "prune --scope bob --max-size 0 --dry-run --json");
+    assert_eq!(pruned["legacy_folders"], folders(&["b", "c"]));
+    assert_eq!(ask(&site, "delete --chat-id chat --dry-run --json")["legacy_folders"], json!([owner]));
+    assert_eq!(ask(&site, "delete --scope bob --yes --json")["legacy_folders"], folders(&["a", "b", "c"]));
+    assert_eq!(json!(store.legacy_folders(&bob, Some("b")).unwrap()), folders(&["b"]));
+    let (status, out, _) = run(&site, "delete --scope bob --yes");
+    assert!(status == 3 && out.ends_with(&format!("  {}\n", owner.join("c").display())), "{out}");
+}
+
+#[test]
+fn delete_names_the_folders_of_what_the_app_has_already_deleted() {
+    let site = adopting(&["a", "b"]);
+    let owner = site.open().legacy_folders(&ada(), None).unwrap().remove(0);
+    assert_eq!(site.open().delete_partition(&ada()).unwrap(), 2);
+    for (line, folder) in [("delete a", owner.join("a")), ("delete --scope ada@example.com --yes", owner)] {
+        let (status, out, _) = run(&site, line);
+        assert!(status == 3 && out.ends_with(&format!("remove:\n  {}\n", folder.display())), "{out}");
+    }
+    for line in ["delete z", "delete --scope bob --yes"] {
+        let (status, out, _) = run(&site, line);
+        assert_eq!((status, out.as_str()), (3, ""));
+    }
 }
 
 #[test]

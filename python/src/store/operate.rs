@@ -77,15 +77,15 @@ impl Store {
         id: Option<String>,
     ) -> Object<'py> {
         self.read_partition(py, partition, move |store, partition| {
-            Ok(store.legacy_folders(partition, id.as_deref()))
+            store.legacy_folders(partition, id.as_deref())
         })
     }
 
-    /// Delete the conversations that were used longest ago, and return their list entries.
+    /// Delete the conversations that were written longest ago, and return their list entries.
     ///
     /// Args:
     ///     partition: By default, all.
-    ///     older_than: Those last used longer ago than a timedelta, or before a datetime.
+    ///     older_than: Those last written longer ago than a timedelta, or before a datetime.
     ///     max_bytes: Enough to bring the rest within this size.
     ///     max_partition_bytes: Enough to bring each partition within this size.
     ///     dry_run: Only say what would go.

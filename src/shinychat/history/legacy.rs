@@ -61,19 +61,28 @@ impl Legacy {
         Ok(record)
     }
 
-    /// The partition's conversations, apart from unreadable ones and those whose id is to be skipped.
-    pub(crate) fn list(&self, partition: &Partition, skip: &dyn Fn(&str) -> bool) -> Result<Vec<ListEntry>> {
+    /// The folders of each of the partition's conversations, apart from those whose id is to be skipped.
+    pub(crate) fn conversations(
+        &self,
+        partition: &Partition,
+        skip: &dyn Fn(&str) -> bool,
+    ) -> Result<HashMap<String, Vec<PathBuf>>> {
         let mut homes = HashMap::<String, Vec<PathBuf>>::default();
         for scope in self.directories(partition) {
             for id in children(&scope, |id| names::is_id(id) && !skip(id))? {
                 homes.entry(id.clone()).or_default().push(scope.join(id));
             }
         }
+        Ok(homes)
+    }
+
+    /// The list entries of the same, apart from unreadable ones.
+    pub(crate) fn list(&self, partition: &Partition, skip: &dyn Fn(&str) -> bool) -> Result<Vec<ListEntry>> {
         let entry = |(id, homes): (String, Vec<PathBuf>)| {
             let (stamp, directory) = self.latest(homes.into_iter())?;
             Some(ListEntry { id, ..self.entry(stamp, directory)? })
         };
-        Ok(homes.into_iter().filter_map(entry).collect())
+        Ok(self.conversations(partition, skip)?.into_iter().filter_map(entry).collect())
     }
 
     pub(crate) fn partitions(&self) -> Result<Vec<Partition>> {

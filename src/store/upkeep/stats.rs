@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 
 use crate::backend::Backend;
 use crate::store::Store;
@@ -90,12 +89,6 @@ impl Store {
         });
         let (disk_bytes, legacy_conversations) = (self.0.backend.size()?, self.count_legacy()?);
         Ok(Stats { disk_bytes, total, legacy_conversations, partitions })
-    }
-
-    /// The folders of the legacy directory that hold this conversation, or all of this partition's.
-    /// Deleting only hides them, so an erasure has to remove them too.
-    pub fn legacy_folders(&self, partition: &Partition, id: Option<&str>) -> Vec<PathBuf> {
-        self.0.legacy.as_ref().map(|legacy| legacy.folders(partition, id)).unwrap_or_default()
     }
 
     /// How many conversations are still only in the legacy directory.

@@ -2,8 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::replacement::Replacement;
-use super::replacement::common_start;
+use super::replacement::{Replacement, common_start};
 use super::{NewExchange, PLAIN, TURNS, capture};
 use crate::model::{Editable, Ix, Nodes};
 use crate::{Json, Message, Result, StateEntry, fold};

@@ -87,7 +87,7 @@ pub(super) enum Command {
     #[command(after_help = "Examples:\n  turntree delete chats.turntree ID\n  \
         turntree delete chats.turntree --scope ada@example.com --yes")]
     Delete(Delete),
-    /// Delete the conversations that were used longest ago
+    /// Delete the conversations that were written longest ago
     #[command(override_usage = "turntree prune [OPTIONS] <STORE> \
         <--older-than <AGE>|--max-size <SIZE>|--max-partition-size <SIZE>>")]
     #[command(after_help = "Examples:\n  turntree prune chats.turntree --older-than 90d --dry-run\n  \
@@ -329,7 +329,7 @@ pub(super) struct Delete {
 pub(super) struct Prune {
     #[command(flatten)]
     pub(super) of: Partitions,
-    /// Those last used longer ago than this, such as 90d, 12w or 1y, or before a date
+    /// Those last written longer ago than this, such as 90d, 12w or 1y, or before a date
     #[arg(long, group = "rule", value_name = "AGE", value_parser = quantity::parse_age)]
     pub(super) older_than: Option<Timestamp>,
     /// Enough to bring the rest within this size, such as 500MB or 2GiB

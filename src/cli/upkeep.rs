@@ -84,7 +84,8 @@ pub(super) fn compact(args: &Whole, out: Out<'_>) -> Exit {
     let erasure = match (done.erased, crate::is_database(&args.place.store)) {
         (true, _) => "Deleted content is erased.",
         (false, false) => {
-            "Could not erase deleted content: that takes room for a copy, and the right to replace the file."
+            "Could not erase deleted content: that takes room for a copy, and a file that can be replaced. \
+             A mount point, a file with hard links and another user's file cannot."
         }
         (false, true) => {
             "Could not erase deleted content: on a server, that takes VACUUM FULL and the expiry of its logs."

@@ -55,6 +55,7 @@ impl Store {
     ///     turns: The turns that this exchange adds to its parent's context. By default, plain
     ///         messages, such as `{"role": ..., "content": ...}`, are their own turns.
     ///     parent: By default the active leaf. Under any other node, it starts a branch.
+    ///         If that leaf still waits for its turns, a new question goes beside it instead.
     ///     node: The new node's id. Giving one makes the call safe to repeat.
     ///     status: By default `ok` if there are messages, and `pending` if not.
     ///     kind: The kind of the turns. By default, that of those above.

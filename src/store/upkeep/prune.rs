@@ -12,7 +12,7 @@ const BATCH: usize = 256;
 pub struct Prune {
     /// Only these are looked at.
     pub selection: Selection,
-    /// Whatever was last used before this.
+    /// Whatever was last written before this.
     pub unused_since: Option<Timestamp>,
     /// Enough to bring each partition within this many bytes.
     pub max_partition_bytes: Option<u64>,

@@ -181,10 +181,11 @@ async def cold(directory: Path, _stack: AsyncExitStack) -> None:
         SqliteSaver.from_conn_string(str(directory / "theirs")) as peer,
     ):
         await Chat(peer).skip_to(Chat(saver).play_to(1000))
-    times = [run(kind) for _ in range(5) for kind in ("ours", "theirs")]
-    show(
-        "`get_state` at 1,000 in a new process", *(statistics.median(times[at::2]) for at in (0, 1))
-    )
+    times: dict[str, list[float]] = {"ours": [], "theirs": []}
+    for number in range(15):
+        for kind in sorted(times, reverse=number % 2 == 1):
+            times[kind].append(run(kind))
+    show("`get_state` at 1,000 in a new process", *map(statistics.median, times.values()))
 
 
 async def sessions(directory: Path, _stack: AsyncExitStack) -> None:

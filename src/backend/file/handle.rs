@@ -29,6 +29,23 @@ pub(super) struct Handle {
 
 impl Handle {
     pub(super) fn open(location: &Path, create: bool, deadline: Deadline) -> Result<Self> {
+        loop {
+            let disk = Arc::new(Self::join(location, create, deadline)?);
+            match Reader::open(Arc::clone(&disk)) {
+                // A compaction has replaced the file meanwhile, and may have emptied it.
+                Err(_) if !disk.is_at(location) => drop(deadline.next_slice("the file to stay in place")?),
+                reader => {
+                    return Ok(Self {
+                        location: location.to_owned(),
+                        writer: OnceLock::new(),
+                        reader: reader?,
+                    });
+                }
+            }
+        }
+    }
+
+    fn join(location: &Path, create: bool, deadline: Deadline) -> Result<Disk> {
         let path = place::locate(location, create, deadline)?;
         let opened = attempt(&path, || {
             let lease = lease::take(&path, false, deadline)?;
@@ -36,13 +53,12 @@ impl Handle {
             disk.lease = lease;
             Ok(disk)
         });
-        let disk = opened.map_err(|error| match io_kind(&error) {
+        opened.map_err(|error| match io_kind(&error) {
             Some(io::ErrorKind::NotFound) => {
                 Error::StoreNotFound { location: location.display().to_string() }
             }
             _ => error,
-        })?;
-        Ok(Self { location: location.to_owned(), writer: OnceLock::new(), reader: Reader::open(disk)? })
+        })
     }
 
     /// A file that has been deleted or replaced is let go, or else saves would be acknowledged into nothing.

@@ -58,10 +58,10 @@ pub(super) struct Tip {
 
 impl Reader {
     /// Reads the file without writing to it, whatever it turns out to be.
-    pub(super) fn open(disk: Disk) -> Result<Self> {
+    pub(super) fn open(disk: Arc<Disk>) -> Result<Self> {
         attempt(&disk.path, || header::check_magic(&disk))?;
         let (state, pins, retired) = Default::default();
-        let mut reader = Self { state, disk: Arc::new(disk), format: 0, pins, retired };
+        let mut reader = Self { state, disk, format: 0, pins, retired };
         match reader.view().map(|view| view.tables.format) {
             Err(Error::NotAStore { reason, .. })
                 if reason == FOREIGN && snapshot::has_our_catalogue(&reader.disk) =>

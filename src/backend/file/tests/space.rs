@@ -1,5 +1,6 @@
 use std::fs;
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use redb::ReadableTableMetadata;
@@ -13,7 +14,7 @@ use crate::backend::{FORMAT, backup, open};
 
 /// Bytes in the pages of the table under test.
 fn pages(path: &Path) -> usize {
-    let reader = Reader::open(Disk::open(path, false).unwrap()).unwrap();
+    let reader = Reader::open(Disk::open(path, false).unwrap().into()).unwrap();
     let stats = reader.view().unwrap().tables.table(TABLE).unwrap().unwrap().stats().unwrap();
     (stats.stored_bytes() + stats.metadata_bytes() + stats.fragmented_bytes()) as usize
 }
@@ -86,6 +87,25 @@ fn compaction_never_leaves_the_store_larger() {
             assert!(done.bytes_after <= done.bytes_before, "{rows}: {done:?}");
             assert_eq!(done.bytes_after, backend.size().unwrap());
         }
+    }
+}
+
+#[test]
+fn a_process_that_opens_the_store_as_compaction_empties_the_old_file_gets_the_new_one() {
+    // Those are its reads before it has a pin, which would keep the old file whole.
+    for passed in 0..2 {
+        let (directory, path) = place();
+        let (backend, reads) = (filled(&path, 5, 100), AtomicUsize::new(0));
+        let suspension = suspend_at(&directory, move |_, operation| {
+            matches!(operation, Operation::Read { .. }) && reads.fetch_add(1, Ordering::SeqCst) == passed
+        });
+        thread::scope(|scope| {
+            let opener = scope.spawn(|| as_another_process(&path, PATIENT));
+            suspension.reached.recv().unwrap();
+            assert!(backend.compact().unwrap().erased);
+            drop(suspension);
+            assert_eq!(rows(&*opener.join().unwrap()).unwrap().len(), 5);
+        });
     }
 }
 

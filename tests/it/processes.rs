@@ -98,6 +98,7 @@ impl Writer {
             .envs(after.map(|operations| ("STOP_AFTER", operations.to_string())))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
             .spawn()
             .unwrap();
         let lines = BufReader::new(process.stdout.take().unwrap()).lines().map_while(Result::ok);
@@ -116,12 +117,18 @@ impl Writer {
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        let ended = self.process.try_wait().unwrap();
-        _ = self.process.kill();
-        self.process.wait().unwrap();
+        kill(&mut self.process);
         self.listener.take().unwrap().join().unwrap();
-        assert!(ended.is_none() || thread::panicking(), "a writer failed");
     }
+}
+
+/// Kills a child, which must not have ended, nor begun to panic.
+fn kill(child: &mut Child) {
+    let ended = child.try_wait().unwrap();
+    _ = child.kill();
+    child.wait().unwrap();
+    let errors = std::io::read_to_string(child.stderr.take().unwrap()).unwrap();
+    assert!(ended.is_none() && errors.is_empty() || thread::panicking(), "a child failed: {errors}");
 }
 
 impl Load {
@@ -228,16 +235,15 @@ fn killed_compactions_lose_nothing_and_leave_nothing() {
         let mut load = Load::start(site);
         for number in 0..kills {
             let mut command = child("processes::compactor");
-            let mut compactor = command.env("STORE", &site.location).stdout(Stdio::piped()).spawn().unwrap();
+            command.env("STORE", &site.location).stdout(Stdio::piped()).stderr(Stdio::piped());
+            let mut compactor = command.spawn().unwrap();
             let mut done = BufReader::new(compactor.stdout.take().unwrap()).lines().map_while(Result::ok);
             // It dies at any point of its second compaction, which takes about as long as its first.
             let began = Instant::now();
             assert!(done.any(|line| line == "compacted"));
             thread::sleep(began.elapsed().mul_f64(random.below(1000) as f64 / 1000.0));
             load.writers.swap_remove(random.below(4));
-            assert!(compactor.try_wait().unwrap().is_none(), "a compaction failed");
-            compactor.kill().unwrap();
-            compactor.wait().unwrap();
+            kill(&mut compactor);
             compactions += 1 + done.count();
             load.writers.push(Writer::start(site, 4 + number, &load.saves));
         }

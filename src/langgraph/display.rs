@@ -43,10 +43,25 @@ fn json(rest: &mut &[u8], depth: usize) -> Option<Json> {
         }
         Token::Map(len) => {
             let member = |_| {
-                let key = json(rest, depth + 1)?;
+                // A key that is no string is quoted, which doubles the escapes of the keys within it.
+                let key = json(rest, (depth + 1).max(DEEPEST - 1))?;
                 Some((key.as_text().unwrap_or_else(|| key.as_str().into()), json(rest, depth + 1)?))
             };
             Json::object((0..len).map(member).collect::<Option<Vec<_>>>()?)
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_that_is_no_string_is_shown_to_a_small_depth() {
+        let shown = |bytes: &[u8]| json(&mut &*bytes, 0).unwrap().as_str().to_owned();
+        assert_eq!(shown(&[0x81, 0x92, 1, 2, 3]), r#"{"[1,2]":3}"#);
+        // Each of these maps is the key of the one before.
+        let nested = |depth: usize| shown(&[vec![0x81; depth], vec![0xc0; depth + 1]].concat());
+        assert_eq!(nested(20), nested(3));
+    }
 }

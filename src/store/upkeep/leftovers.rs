@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use foldhash::{HashMap, HashSet};
 
 use crate::backend::{Read, Table};
-use crate::shinychat::history::{Legacy, names};
+use crate::shinychat::history::Legacy;
 use crate::store::Store;
 use crate::tables::{PartitionKey, Slot, head, partitions};
-use crate::{Partition, Result, Selection};
+use crate::{Partition, Result};
 
 /// Erasing from the legacy directory.
 impl Store {
@@ -44,7 +44,10 @@ impl Store {
     }
 
     /// The selected partitions that may have folders, even if they have no conversation left.
-    pub(crate) fn legacy_owners(&self, selection: &Selection) -> Result<BTreeSet<Partition>> {
+    #[cfg(feature = "cli")]
+    pub(crate) fn legacy_owners(&self, selection: &crate::Selection) -> Result<BTreeSet<Partition>> {
+        use crate::shinychat::history::names;
+
         let all = self.0.legacy.as_ref().map(Legacy::partitions).transpose()?.unwrap_or_default();
         // An owner who only had conversations moved to them has no directory, but the chat has one.
         let newcomers = all.iter().filter_map(|other| {

@@ -80,7 +80,7 @@ pub(super) fn translate(old: &dyn Read, slot: Slot, head_bytes: &[u8]) -> Result
     let (schema, mut header) =
         (Schema::stored(&head.info), Header::from_stored(&head.info, Some(&Json::from_stored(details)?)));
     header.values = header.values.filter(Json::is_object);
-    let (info, details) = header.to_stored(schema)?;
+    let (info, details) = header.undamaged()?.to_stored(schema)?;
 
     let mut draft = Draft::new(Source { tx: None, cache: None, rules: &RULES }, slot, info);
     draft.set_conversation_details(details.as_ref())?;

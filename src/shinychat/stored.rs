@@ -55,9 +55,20 @@ pub(super) fn blank_details() -> Json {
 }
 
 impl Header {
+    fn is_well_formed(&self) -> bool {
+        self.client_info.is_object() && self.values.as_ref().is_none_or(Json::is_object)
+    }
+
+    /// For one that was read from the store, where a malformed field is damage and not the caller's mistake.
+    pub(crate) fn undamaged(self) -> Result<Self> {
+        self.is_well_formed()
+            .then_some(self)
+            .ok_or_else(|| Error::corrupt("a record's own fields are malformed"))
+    }
+
     /// The small fields, and the others as [`details`].
     pub(crate) fn to_stored(&self, schema: Schema) -> Result<(Info, Option<Json>)> {
-        if !self.client_info.is_object() || self.values.as_ref().is_some_and(|values| !values.is_object()) {
+        if !self.is_well_formed() {
             return Err(Error::record("client_info and values", "must be objects"));
         }
         let is_metadata = |(key, value): &&(Text, Json)| key == METADATA && value.is_object();
@@ -175,7 +186,7 @@ pub(crate) fn assemble<C: NodeContent>(
     limits::check("the size of a whole record in bytes", bytes, limits::RECORD_BYTES)?;
     nodes.prefetch(&all, Wanted::All)?;
     let contents = all.into_iter().map(|ix| content(nodes, ix)).collect::<Result<_>>()?;
-    Ok(Record::assemble(Header::from_stored(info, details), nodes.tree().clone(), contents))
+    Ok(Record::assemble(Header::from_stored(info, details).undamaged()?, nodes.tree().clone(), contents))
 }
 
 impl AnyRecord {
@@ -216,4 +227,19 @@ pub(crate) fn upgraded(draft: Draft<'_>) -> Result<(Draft<'_>, Option<Conversion
 pub(crate) struct Conversion {
     pub(crate) original: crate::RecordV1,
     pub(crate) lossless: bool,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn malformed_stored_fields_are_damage() {
+        let (info, _) = Header::new("c", "Tides").to_stored(Schema::V2).unwrap();
+        let read = |details| Header::from_stored(&info, Some(&Json::parse(details).unwrap())).undamaged();
+        assert!(read(BLANK_DETAILS).is_ok());
+        for details in ["[1,null,{},{}]", "[{},null,[],{}]"] {
+            assert!(matches!(read(details), Err(Error::Corrupt { .. })), "{details}");
+        }
+    }
 }

@@ -43,7 +43,8 @@ impl Store {
             info[Counter::Responses] = schema.exchanges(path.len() as u64) as i64;
             let source = Source { tx: None, cache: None, rules: &stored::RULES };
             let mut new = Draft::new(source, Slot::new(PartitionKey::of(to), &new_id), info);
-            let mut header = Header::from_stored(old.info(), old.conversation_details()?.as_ref());
+            let mut header =
+                Header::from_stored(old.info(), old.conversation_details()?.as_ref()).undamaged()?;
             // These two belong to the active leaf.
             if end != tree.leaf() {
                 (header.values, header.bookmark_state_id) = (None, None);
